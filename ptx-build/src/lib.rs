@@ -19,6 +19,7 @@
 //! | `RUST_SRC_PATH` | The `library` folder of `rust-src` | The one in rustc's sysroot |
 //! | `WARPHEAP_CACHE_DIR` | Where builds are kept, so that crates share one `core` | `OUT_DIR` |
 
+mod allocator;
 mod artifact;
 mod error;
 mod registers;
@@ -116,27 +117,41 @@ impl Kernels {
         if !registers::RANGE.contains(&self.max_registers) {
             return Err(Error::Registers(self.max_registers));
         }
+        let mut artifact = self.emit(cache, false)?;
+        if allocator::is_worth_inlining(&artifact.ptx) {
+            artifact = self.emit(cache, true)?;
+        }
+        artifact.ptx = registers::limit(&artifact.ptx, self.max_registers);
+        Ok(artifact)
+    }
+
+    /// `inline` has `install!` copy the allocator's fast paths into their callers.
+    fn emit(&self, cache: &Path, inline: bool) -> Result<Artifact, Error> {
         let manifest = self.manifest()?;
         let mut cargo = self.cargo("rustc", cache)?;
         let target_dir = self.target_dir(cache)?;
         // Cargo lets go of its own lock before its output has been read.
         let _lock = toolchain::lock(&target_dir)?;
         // Cargo does not know of this file, and would leave another configuration's in place.
-        let configuration = (self.architecture, &self.features, self.default_features);
+        let configuration = (
+            self.architecture,
+            &self.features,
+            self.default_features,
+            inline,
+        );
         let ptx = target_dir.join(format!("{}.ptx", digest(configuration)));
         // One module with everything in it needs no linker.
         cargo
             .args(["--lib", "--release", "--crate-type=staticlib"])
             .args(["--message-format=json-render-diagnostics", "--"])
             .arg(format!("--emit=asm={}", ptx.display()))
+            .args(inline.then_some("--cfg=warpheap_inline"))
             .env("CARGO_PROFILE_RELEASE_LTO", "fat")
             .env("CARGO_PROFILE_RELEASE_PANIC", "abort")
             .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")
             .env("CARGO_PROFILE_RELEASE_INCREMENTAL", "false")
             .env("CARGO_PROFILE_RELEASE_DEBUG", "false");
-        let mut artifact = Artifact::read(&manifest, &self.run(&mut cargo)?, &ptx)?;
-        artifact.ptx = registers::limit(&artifact.ptx, self.max_registers);
-        Ok(artifact)
+        Artifact::read(&manifest, &self.run(&mut cargo)?, &ptx)
     }
 
     /// Returns what cargo printed.

@@ -2,8 +2,13 @@
 
 use std::ops::RangeInclusive;
 
+use crate::allocator;
+
 /// The calling convention needs 24.
 pub const RANGE: RangeInclusive<u32> = 24..=255;
+
+/// With more than this, the allocator's slow path leaves its caller enough.
+const PLENTY: u32 = 128;
 
 /// Puts `.maxnreg` between the parameters and the body of every kernel.
 pub fn limit(ptx: &str, registers: u32) -> String {
@@ -17,6 +22,9 @@ pub fn limit(ptx: &str, registers: u32) -> String {
         in_signature &= line != "{" && !line.ends_with(';');
         limited += line;
         limited.push('\n');
+    }
+    if registers <= PLENTY {
+        limited = allocator::with_slow_paths_apart(&limited);
     }
     limited
 }

@@ -63,6 +63,39 @@ fn each_configuration_gets_its_own_ptx() {
     }
 }
 
+/// The PTX of a crate on warpheap that has this many kernels, each of which frees a block.
+fn freeing(kernels: usize, registers: u32) -> String {
+    let root = TempDir::new().unwrap();
+    let device = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("device");
+    let tail = format!("[dependencies]\nwarpheap-device.path = {device:?}\n");
+    let mut source = "#![no_std] #![feature(abi_ptx)] #![deny(warnings)] extern crate alloc;
+        warpheap_device::install!(panic_handler);"
+        .to_owned();
+    for index in 0..kernels {
+        source += &format!(
+            "#[unsafe(no_mangle)] unsafe extern \"ptx-kernel\" fn free_{index}(all: *mut *mut u8) {{
+                drop(unsafe {{ alloc::boxed::Box::from_raw(*all.add({index})) }})
+            }}"
+        );
+    }
+    write_crate(root.path(), "freeing", &tail, &source);
+    internal::ptx(&Kernels::new(root.path()).max_registers(registers), cache()).unwrap()
+}
+
+#[test]
+#[ignore = "needs rust-src"]
+fn the_fast_paths_are_copied_only_into_few_places() {
+    let copies = |ptx: String| ptx.matches("activemask").count();
+    assert_eq!([3, 30].map(|kernels| copies(freeing(kernels, 64))), [3, 1]);
+}
+
+#[test]
+#[ignore = "needs rust-src"]
+fn the_slow_paths_are_kept_apart_where_registers_are_short() {
+    let is_apart = |registers| freeing(1, registers).contains("mov.b64 apart");
+    assert_eq!([64, 255].map(is_apart), [true, false]);
+}
+
 #[test]
 #[ignore = "needs rust-src"]
 fn a_compile_error_reads_like_the_compilers() {

@@ -1,0 +1,47 @@
+//! Finds the allocator's functions in a module, by the names that `warpheap-device` gives them.
+
+/// Each copy of a fast path is about 400 lines of PTX. In `serde_json`, which has hundreds of
+/// places that allocate or free, copies take a third more time than calls.
+const MOST_COPIES: usize = 24;
+
+const FAST_PATHS: &[&str] = &["allocate_apart", "free_apart"];
+const SLOW_PATHS: &[&str] = &[
+    "retake_apart",
+    "finish_apart",
+    "tally_apart",
+    "finish_free_apart",
+];
+
+const CALL: &str = "call.uni";
+
+/// The function that a call names, if it is the allocator's and has one of `names`.
+fn callee<'a>(operands: &'a str, names: &[&str]) -> Option<&'a str> {
+    let mut words = operands.split(|letter: char| letter.is_whitespace() || letter == ',');
+    let callee = words.find(|word| !word.is_empty() && !word.starts_with('('))?;
+    // A mangled name has each part's length before it.
+    let has = |name: &str| callee.contains(&format!("{}{name}", name.len()));
+    (has("warpheap_device") && names.iter().copied().any(has)).then_some(callee)
+}
+
+/// Whether the fast paths are called in few enough places to be copied into each.
+pub fn is_worth_inlining(ptx: &str) -> bool {
+    let calls = ptx.split(CALL).skip(1);
+    let places = calls.filter_map(|call| callee(call, FAST_PATHS));
+    (1..=MOST_COPIES).contains(&places.count())
+}
+
+/// Takes the address of each slow path where it is called, so that it saves the registers that it
+/// uses. `ptxas` would otherwise give it all of a kernel's, and keep the kernel's own variables in
+/// memory from start to end.
+pub fn with_slow_paths_apart(ptx: &str) -> String {
+    let mut parts = ptx.split(CALL);
+    let mut edited = parts.next().unwrap_or_default().to_owned();
+    for call in parts {
+        if let Some(name) = callee(call, SLOW_PATHS) {
+            edited += &format!(".reg .b64 apart; mov.b64 apart, {name};\n\t");
+        }
+        edited += CALL;
+        edited += call;
+    }
+    edited
+}

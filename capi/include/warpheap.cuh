@@ -35,7 +35,7 @@ enum warpheap_backing {
 enum warpheap_option {
   WARPHEAP_TRAP_ON_MISUSE = 1, // stop the kernel at the first misuse
   WARPHEAP_CHECKED = 2,        // catch overruns and writes after free, at a cost in time and space
-  WARPHEAP_COMPACT = 4,        // slower, but the high-water mark is then what the program needs
+  WARPHEAP_COUNTED = 4,        // slower, but learns the size of heap that the program needs
 };
 
 // Each struct begins with its own size, so that later versions can add fields. Leave that as it is.
@@ -177,18 +177,28 @@ namespace warpheap_internal {
 
 struct Attempt {
   void *block;
-  uint32_t unfinished, shard;
+  uint32_t unfinished, progress;
+  __device__ bool may_retake() const { return progress >> 30 == 1; }
 };
 
 struct Errand {
   uint64_t before;
   uint32_t tasks, unfinished;
+  __device__ bool is_rare() const { return tasks >> 31; }
 };
 
 extern "C" {
 __device__ Attempt warpheap_internal_attempt_aligned(size_t size, size_t align);
+__device__ Attempt warpheap_internal_retake(size_t size, size_t align, Attempt attempt);
 __device__ void *warpheap_internal_finish(size_t size, size_t align, Attempt attempt);
+__device__ void warpheap_internal_tally(Errand errand);
 __device__ void warpheap_internal_finish_free(void *block, Errand errand);
+}
+
+__device__ __forceinline__ void *block_of(size_t size, size_t align, Attempt attempt) {
+  if (!attempt.unfinished) return attempt.block;
+  if (attempt.may_retake()) attempt = warpheap_internal_retake(size, align, attempt);
+  return attempt.unfinished ? warpheap_internal_finish(size, align, attempt) : attempt.block;
 }
 
 } // namespace warpheap_internal
@@ -199,20 +209,20 @@ __device__ void warpheap_internal_finish_free(void *block, Errand errand);
 // any launch on the device may free them. A request that cannot be met returns null.
 
 __device__ __forceinline__ void *warpheap_malloc(size_t size) {
-  auto attempt = warpheap_internal::attempt(size);
-  return attempt.unfinished ? warpheap_internal_finish(size, 16, attempt) : attempt.block;
+  return warpheap_internal::block_of(size, 16, warpheap_internal::attempt(size));
 }
 
 // `align` is a power of two, and need not divide `size`.
 __device__ __forceinline__ void *warpheap_aligned_alloc(size_t align, size_t size) {
   if (align == 0 || (align & (align - 1)) != 0) return nullptr;
   auto attempt = warpheap_internal::warpheap_internal_attempt_aligned(size, align);
-  return attempt.unfinished ? warpheap_internal_finish(size, align, attempt) : attempt.block;
+  return warpheap_internal::block_of(size, align, attempt);
 }
 
 __device__ __forceinline__ void warpheap_free(void *block) {
   auto errand = warpheap_internal::begin_free(block);
-  if (errand.unfinished) warpheap_internal_finish_free(block, errand);
+  if (!errand.unfinished) return;
+  errand.is_rare() ? warpheap_internal_finish_free(block, errand) : warpheap_internal_tally(errand);
 }
 
 extern "C" {

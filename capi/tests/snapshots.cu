@@ -47,7 +47,7 @@ void snapshots_show_a_leak_and_a_size() {
 void a_checked_heap_names_the_thread_that_leaked() {
   warpheap_config config;
   config.bytes = 64 * MIB;
-  config.options = WARPHEAP_CHECKED | WARPHEAP_COMPACT;
+  config.options = WARPHEAP_CHECKED | WARPHEAP_COUNTED;
   CHECK(warpheap_init_with(&config) == WARPHEAP_OK);
   CHECK(warpheap_check_leaks_in([](void *) {}, nullptr) == WARPHEAP_OK);
   CHECK(warpheap_check_leaks_in([](void *) { leak<<<2, 1>>>(77); }, nullptr) ==

@@ -77,6 +77,29 @@ pub fn choose(word: u64, random: u32) -> u32 {
     lowest(word & u64::MAX << (low + within(random, highest(word) + 1 - low)))
 }
 
+/// The bits, rotated so that the one at `start` comes first.
+#[inline(always)]
+pub fn turned(word: u64, start: u32) -> u64 {
+    word >> start | word << 1 << (63 - start)
+}
+
+/// The position of the set bit that comes after `skipped` others, in a word that has one.
+#[inline(always)]
+pub fn nth(word: u64, mut skipped: u32) -> u32 {
+    let (mut half, mut position) = (word as u32, 0);
+    if word >> 32 != 0 && skipped >= half.count_ones() {
+        skipped -= half.count_ones();
+        (half, position) = ((word >> 32) as u32, 32);
+    }
+    for width in [16, 8, 4, 2, 1] {
+        let below = (half & few_ones(width)).count_ones();
+        if skipped >= below {
+            (skipped, half, position) = (skipped - below, half >> width, position + width);
+        }
+    }
+    position
+}
+
 #[inline(always)]
 pub fn count(word: u64) -> u32 {
     (word as u32).count_ones() + ((word >> 32) as u32).count_ones()
@@ -107,5 +130,18 @@ fn highest(word: u64) -> u32 {
     match (word >> 32) as u32 {
         0 => 31u32.wrapping_sub((word as u32).leading_zeros()),
         high => 63 - high.leading_zeros(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn nth_finds_each_set_bit_in_turn() {
+        for word in [1, 1 << 63, u64::MAX, 0xffff_0000, 0x9e37_79b9_7f4a_7c15] {
+            let positions = (0..64).filter(|&position| word & super::bit(position) != 0);
+            for (skipped, position) in (0..).zip(positions) {
+                assert_eq!(super::nth(word, skipped), position, "{word:#x}");
+            }
+        }
     }
 }

@@ -34,9 +34,9 @@ bitflags::bitflags! {
         /// Catch overruns and writes after free, and record who made each block. It is much slower,
         /// and each block takes at least 48 bytes more.
         const CHECKED = 2;
-        /// Take new pages only when no slab has room, as a nearly full heap does. It is slower,
-        /// and makes the high-water mark what the program needs: use it to choose a heap's size.
-        const COMPACT = 4;
+        /// Count every block in and out, to learn the most that the program holds at once. It is
+        /// slower: use it to choose a heap's size.
+        const COUNTED = 4;
     }
 }
 
@@ -47,9 +47,9 @@ pub struct Descriptor {
     pub metadata: u64,
     pub first_page: u64,
     pub mailbox: u64,
-    /// Pointers this far past the first page leave the fast path. Zero in a checked heap.
+    /// Pointers this far past the first page leave the fast path. Zero in a checked or counted heap.
     pub fast_span: u64,
-    /// Larger requests leave the fast path. Zero in a checked heap.
+    /// Larger requests leave the fast path. Zero in a checked or counted heap.
     pub slab_limit: u32,
     pub options: Options,
     pub geometry: Geometry,
@@ -64,12 +64,7 @@ impl Descriptor {
         mailbox: u64,
         options: Options,
     ) -> Self {
-        let is_fast = !options.contains(Options::CHECKED);
-        let mut geometry = geometry;
-        if options.contains(Options::COMPACT) {
-            // Each shard would hold a part-used slab of each class. The layout stays as it is.
-            geometry.shards = 1;
-        }
+        let is_fast = !options.intersects(Options::CHECKED | Options::COUNTED);
         Self {
             metadata,
             first_page,
@@ -92,7 +87,7 @@ impl Descriptor {
     }
 
     #[inline(always)]
-    pub fn is_compact(self) -> bool {
-        self.options.contains(Options::COMPACT)
+    pub fn is_counted(self) -> bool {
+        self.options.contains(Options::COUNTED)
     }
 }

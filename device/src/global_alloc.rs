@@ -13,13 +13,13 @@ pub struct WarpHeap;
 unsafe impl GlobalAlloc for WarpHeap {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        Heap::new(Gpu).allocate(layout.size(), layout.align())
+        Heap::new(Gpu).allocate_apart(layout.size(), layout.align())
     }
 
     #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, _layout: Layout) {
         // SAFETY: the caller owns the block.
-        unsafe { Heap::new(Gpu).free(block) }
+        unsafe { Heap::new(Gpu).free_apart(block) }
     }
 
     #[inline(never)]

@@ -44,11 +44,12 @@ macro_rules! __install {
 #[macro_export]
 macro_rules! __install {
     (allocator) => {
+        #[allow(unexpected_cfgs, reason = "warpheap-build sets it")]
         const _: () = {
             use $crate::internal::install::allocator::Installed;
 
             #[global_allocator]
-            static ALLOCATOR: Installed = Installed;
+            static ALLOCATOR: Installed<{ cfg!(warpheap_inline) }> = Installed;
         };
         $crate::__install! { export builtins:
             memcmp(left: *const u8, right: *const u8, bytes: usize) -> i32;

@@ -232,6 +232,49 @@ pub unsafe fn churn(machine: impl Machine, job: &Job) {
     }
 }
 
+/// As [`churn`], with the yardstick's stamp of three words, so that it can be timed.
+#[inline]
+pub unsafe fn churn_only(machine: impl Machine, job: &Job) {
+    if machine.index() >= job.threads {
+        return;
+    }
+    let turns = job.rounds + CHURN_BLOCKS;
+    let first_key = machine.index().wrapping_mul(turns | 1);
+    let words = |block: *mut u8, size: u32| {
+        [0, size / 8, size / 4 - 1].map(|word| block.cast::<u32>().wrapping_add(word as usize))
+    };
+    let mut live = [null_mut::<u8>(); CHURN_BLOCKS as usize];
+    for turn in 0..turns {
+        let key = first_key.wrapping_add(turn);
+        if !live[0].is_null() {
+            let key = key.wrapping_sub(CHURN_BLOCKS);
+            let size = job.size(key);
+            // SAFETY: the block is live, and was allocated and stamped for that key.
+            unsafe {
+                let [first, middle, last] = words(live[0], size).map(|word| word.read_volatile());
+                if (first != key) | (middle != key) | (last != key) {
+                    Tally::CORRUPT.submit(machine, job);
+                }
+                machine.free(live[0], size);
+            }
+        }
+        live = [live[1], live[2], live[3], null_mut()];
+        if turn < job.rounds {
+            live[3] = machine.allocate(job.size(key));
+            // SAFETY: the job has a tally, and a block has at least one word.
+            unsafe {
+                if live[3].is_null() {
+                    Tally::FAILED.submit(machine, job);
+                } else {
+                    for word in words(live[3], job.size(key)) {
+                        word.write_volatile(key);
+                    }
+                }
+            }
+        }
+    }
+}
+
 /// Each thread pushes words onto a vector until it holds one of the job's sizes, then checks it.
 #[inline]
 pub unsafe fn grow(machine: impl Machine, job: &Job) {

@@ -32,6 +32,7 @@ macro_rules! for_each_kernel {
         $each!(check_only);
         $each!(free_only);
         $each!(churn);
+        $each!(churn_only);
         $each!(grow);
         $each!(grow_by_copying);
         $each!(exchange);

@@ -1,6 +1,7 @@
 //! Fills a block with a pattern that only its owner would write, and checks it.
 
-/// Past its dense start a block is stamped at its end, and at up to this many places between.
+/// Past its dense start a block is stamped at its end, and at up to this many places between:
+/// fewer if the start is short.
 const SAMPLES: usize = 16;
 const LEAST_SAMPLE_STEP: usize = 512;
 
@@ -63,7 +64,7 @@ impl Stamp {
         let mut end = words;
         while end > dense {
             visit(end - 1);
-            end = end.saturating_sub(LEAST_SAMPLE_STEP.max(words / SAMPLES));
+            end = end.saturating_sub(LEAST_SAMPLE_STEP.max(words / SAMPLES.min(dense + 1)));
         }
     }
 

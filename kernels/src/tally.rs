@@ -23,6 +23,22 @@ pub struct Tally {
 }
 
 impl Tally {
+    const NOTHING: Self = Self {
+        allocations: 0,
+        bytes: 0,
+        failed: 0,
+        frees: 0,
+        corrupt: 0,
+    };
+    pub(crate) const FAILED: Self = Self {
+        failed: 1,
+        ..Self::NOTHING
+    };
+    pub(crate) const CORRUPT: Self = Self {
+        corrupt: 1,
+        ..Self::NOTHING
+    };
+
     /// Adds up a copy of [`WORDS`] words of device memory.
     pub fn sum(words: &[u64]) -> Self {
         let [allocations, bytes, failed, frees, corrupt] =

@@ -102,17 +102,6 @@ fn lanes_with(wanted: u32, [low, high]: [Option<u32>; 2]) -> LaneMask {
     LaneMask(u32::from(low == Some(wanted)) | u32::from(high == Some(wanted)) << 1)
 }
 
-fn apply(update: Update, old: u64) -> u64 {
-    match update {
-        Update::Add(value) => old.wrapping_add(value),
-        Update::And(value) => old & value,
-        Update::Or(value) => old | value,
-        Update::Xor(value) => old ^ value,
-        Update::Max(value) => old.max(value),
-        Update::Swap(value) => value,
-    }
-}
-
 impl Platform for &Lane<'_> {
     fn descriptor(self) -> Descriptor {
         self.execution.descriptor
@@ -158,11 +147,11 @@ impl Platform for &Lane<'_> {
 
     fn fetch(self, word: Word, update: Update, order: Ordering) -> u64 {
         self.note_read(word);
-        (self.execution.memory).update(word, order, |old| apply(update, old))
+        (self.execution.memory).update(word, order, |old| update.apply(old))
     }
 
     fn post(self, word: Word, update: Update) {
-        (self.execution.memory).update(word, Relaxed, |old| apply(update, old));
+        (self.execution.memory).update(word, Relaxed, |old| update.apply(old));
     }
 
     /// As in PTX, one that fails writes back what it read.

@@ -15,7 +15,7 @@ pub struct Dimensions {
     /// Holes included.
     pub pages: u64,
     pub pages_per_cell: u64,
-    pub compact: bool,
+    pub counted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ impl Dimensions {
             page_bytes: origin.geometry.page_bytes(),
             pages: origin.geometry.pages().into(),
             pages_per_cell: Census(origin.geometry).pages_per_group().into(),
-            compact: origin.options.contains(Options::COMPACT),
+            counted: origin.options.contains(Options::COUNTED),
         }
     }
 }

@@ -159,14 +159,6 @@ impl Recorder {
             frame.run = last.run + u64::from(epoch != self.seen.epoch);
         }
         self.seen.keep_the_new(epoch, &mut frame);
-        // The snapshot that was nearest to the peak knows best whose pages those were.
-        if let Some(last) = series.snapshots.last()
-            && (last.run, last.peak_bytes) == (frame.run, frame.peak_bytes)
-            && frame.failed_requests() == 0
-            && frame.live_bytes() + frame.idle_bytes() < frame.peak_bytes
-        {
-            frame.recommended_heap_bytes = last.recommended_heap_bytes;
-        }
         series.snapshots.push(frame);
         if series.snapshots.len() > self.capacity {
             thin(&mut series.snapshots);

@@ -31,7 +31,7 @@ struct Summary<'a> {
     findings: Vec<Finding>,
     heap_bytes: u64,
     capacity_bytes: u64,
-    compact: bool,
+    counted: bool,
     peak_bytes: u64,
     recommended_heap_bytes: Option<u64>,
     failed_requests: u64,
@@ -105,7 +105,7 @@ impl<'a> Report<'a> {
             findings: findings::find(series, recommended),
             heap_bytes: series.heap.size_bytes,
             capacity_bytes: series.heap.capacity_bytes,
-            compact: series.heap.compact,
+            counted: series.heap.counted,
             peak_bytes: frames
                 .clone()
                 .map(|frame| frame.peak_bytes)
@@ -148,8 +148,8 @@ impl<'a> Report<'a> {
             Some(size) if summary.failed_requests != 0 => {
                 format!("{size} (a guess, after refusals)")
             }
-            Some(size) if summary.compact => size,
-            Some(size) => format!("{size} (generous: record a compact heap for less)"),
+            Some(size) if summary.counted => size,
+            Some(size) => format!("{size} (generous: record a counted heap for less)"),
         };
         let (peak, kept) = (summary.peak_bytes, summary.snapshots.len() as u64);
         let live_blocks = count(last.total(|row| row.live_blocks), "block");

@@ -140,7 +140,6 @@ impl SimHeap {
             geometry: self.geometry,
             heap_bytes: self.bytes,
             options: self.options,
-            resident_threads: 0,
             epoch: self.epoch,
         }
     }

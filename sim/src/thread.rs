@@ -93,15 +93,7 @@ impl<'a> Thread<'a> {
 }
 
 fn apply(cell: &Cell<u64>, update: Update) -> u64 {
-    let old = cell.get();
-    cell.replace(match update {
-        Update::Add(value) => old.wrapping_add(value),
-        Update::And(value) => old & value,
-        Update::Or(value) => old | value,
-        Update::Xor(value) => old ^ value,
-        Update::Max(value) => old.max(value),
-        Update::Swap(value) => value,
-    })
+    cell.replace(update.apply(cell.get()))
 }
 
 // Memory is sequentially consistent here, so orderings are ignored. `track_caller` tells one call

@@ -143,6 +143,7 @@ pub unsafe fn run_body<P: Platform>(kernel: Kernel, machine: SimThread<'_, P>, j
             Kernel::CheckOnly => bodies::check_only(machine, job),
             Kernel::FreeOnly => bodies::free_only(machine, job),
             Kernel::Churn => bodies::churn(machine, job),
+            Kernel::ChurnOnly => bodies::churn_only(machine, job),
             Kernel::Grow => bodies::grow(machine, job),
             Kernel::GrowByCopying => bodies::grow_by_copying(machine, job),
             Kernel::Exchange => bodies::exchange(machine, job),

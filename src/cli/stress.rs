@@ -80,7 +80,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
 
-    /// Save a snapshot after each launch, for `warpheap report`. The heap is then compact, and slower
+    /// Save a snapshot after each launch, for `warpheap report`. The heap is then counted, and slower
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
 
@@ -136,7 +136,7 @@ impl Arguments {
     fn runner(&self, heap_bytes: u64) -> Result<Runner> {
         let mut options = Options::empty();
         options.set(Options::CHECKED, self.checked);
-        options.set(Options::COMPACT, self.records());
+        options.set(Options::COUNTED, self.records());
         if self.on_gpu() {
             return self.gpu_runner(heap_bytes, options);
         }

@@ -1,6 +1,7 @@
 //! Heaps that are full, or have been.
 
 use anyhow::Result;
+use warpheap_host::Options;
 use warpheap_kernels::{ALL, Sizes};
 
 use crate::interface::{allocate, free, run};
@@ -8,6 +9,7 @@ use crate::place::{GIB, MIB, Place, Rig, assert_disjoint};
 
 crate::on_both!(
     a_full_heap_answers_every_call_while_a_few_free,
+    churn_among_scattered_blocks_loses_nothing,
     an_emptied_heap_serves_what_a_new_one_would,
     endless_refusals_never_turn_into_a_success,
     many_threads_ask_for_large_blocks,
@@ -33,6 +35,23 @@ fn a_full_heap_answers_every_call_while_a_few_free(place: Place) -> Result<()> {
     rig.assert_clean()
 }
 
+fn churn_among_scattered_blocks_loses_nothing(place: Place) -> Result<()> {
+    let (heap_bytes, threads) = place.pick((2 * MIB, 256), (512 * MIB, 1 << 16));
+    for options in [Options::empty(), Options::COUNTED] {
+        let rig = place.heap_with(heap_bytes, options)?;
+        let batch = rig.batch(heap_bytes as u32 / 48, threads, Sizes::only(48))?;
+        batch.fill()?;
+        batch.empty(ALL / 4)?;
+        assert_eq!(rig.take_tally()?.corrupt, 0);
+        rig.churn(threads, Sizes::only(48), 32)?;
+        let tally = rig.take_tally()?;
+        assert_eq!((tally.failed, tally.corrupt), (0, 0));
+        batch.empty(ALL)?;
+        rig.assert_clean()?;
+    }
+    Ok(())
+}
+
 /// Fills the heap with one size, frees it all, and returns the bytes that were served.
 fn fill_and_free(rig: &Rig, threads: u32, size: u32) -> Result<u64> {
     let batch = rig.batch(
@@ -54,12 +73,7 @@ fn an_emptied_heap_serves_what_a_new_one_would(place: Place) -> Result<()> {
     rig.reset()?;
     let small = fill_and_free(&rig, threads, 64)?;
     assert_eq!(small, rig.backend().stats()?.capacity_bytes);
-    // Where slabs of several pages land, and so the gaps between them, varies between runs.
-    let when_used = fill_and_free(&rig, threads, 5000)?;
-    assert!(
-        when_used >= when_new - when_new / 100,
-        "{when_used} bytes, against {when_new} when new"
-    );
+    assert_eq!(fill_and_free(&rig, threads, 5000)?, when_new);
     assert_eq!(fill_and_free(&rig, threads, 64)?, small);
     let block = run(&rig, [allocate(heap_bytes * 9 / 10, 16)])?[0];
     assert_ne!(block, 0);

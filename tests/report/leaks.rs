@@ -26,7 +26,7 @@ fn a_difference_lists_the_classes_that_changed() {
 
 #[test]
 fn a_tidy_scope_passes_in_every_mode() {
-    for options in [Options::empty(), Options::CHECKED, Options::COMPACT] {
+    for options in [Options::empty(), Options::CHECKED, Options::COUNTED] {
         let heap = SimHeap::with_options(16 * MIB, options);
         allocate(&heap, 5, 64);
         let freed = heap.assert_no_leaks(|| {

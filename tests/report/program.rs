@@ -19,7 +19,7 @@ impl Program {
     /// Records the empty heap as "start".
     pub fn new(bytes: u64) -> Self {
         let mut program = Self {
-            heap: SimHeap::with_options(bytes, Options::COMPACT),
+            heap: SimHeap::with_options(bytes, Options::COUNTED),
             recorder: Recorder::new(),
         };
         program.record("start");

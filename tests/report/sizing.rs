@@ -1,11 +1,12 @@
 //! Recommended and estimated sizes, against heaps of those sizes.
 
 use warpheap::internal::{Plan, Runner, Simulator, Workload};
+use warpheap_device::internal::Census;
 use warpheap_host::{Error, Options, estimate_heap_size};
 use warpheap_kernels::Sizes;
 use warpheap_sim::SimHeap;
 
-use crate::program::{MIB, allocate};
+use crate::program::{KIB, MIB, Program, allocate, free, free_all_but_every};
 
 const THREADS: u32 = 4096;
 
@@ -34,7 +35,7 @@ fn refusals(plan: Plan, bytes: u64) -> u64 {
 }
 
 fn assert_tight(plan: Plan, recorded_in: u64) {
-    let size = recommended(plan, recorded_in, Options::COMPACT);
+    let size = recommended(plan, recorded_in, Options::COUNTED);
     assert_eq!(refusals(plan, size), 0, "{plan:?} in {size} bytes");
     assert_ne!(
         refusals(plan, size * 4 / 5),
@@ -62,9 +63,54 @@ fn churn_is_sized_to_within_a_quarter() {
 #[test]
 fn grow_gets_a_size_that_works() {
     let plan = Plan::new(Workload::Grow, THREADS);
-    let size = recommended(plan, 16 * MIB, Options::COMPACT);
+    let size = recommended(plan, 16 * MIB, Options::COUNTED);
     assert_eq!(refusals(plan, size), 0);
     assert!(size < MIB / 2, "{size}");
+}
+
+#[test]
+fn a_small_need_is_seen_in_a_large_heap() {
+    assert_tight(Plan::new(Workload::Churn, THREADS), 2048 * MIB);
+}
+
+/// The size recommended once 8 MiB of one class have been freed but for every `period`th block,
+/// and 8 MiB of another have come and gone.
+fn after_two_phases(period: usize) -> u64 {
+    let Program { heap, .. } = Program::new(256 * MIB);
+    free_all_but_every(&heap, &allocate(&heap, 8192, KIB), period);
+    free(&heap, &allocate(&heap, 4096, 2 * KIB));
+    heap.snapshot().recommended_heap_size().unwrap()
+}
+
+#[test]
+fn phases_share_their_memory_unless_survivors_pin_it() {
+    assert!((8 * MIB..10 * MIB).contains(&after_two_phases(8192)));
+    assert!((16 * MIB..20 * MIB).contains(&after_two_phases(2)));
+}
+
+#[test]
+fn a_checked_heap_is_sized_with_its_marks() {
+    let plan = Plan::new(Workload::Burst, THREADS);
+    let size = recommended(plan, 16 * MIB, Options::COUNTED | Options::CHECKED);
+    let outcome = plan.run(&runner(size, Options::CHECKED), || ()).unwrap();
+    assert_eq!(outcome.tally.failed, 0);
+    assert!(size < 2 * recommended(plan, 16 * MIB, Options::COUNTED));
+}
+
+#[test]
+fn a_second_free_is_reported_once_and_not_counted() {
+    let program = Program::new(16 * MIB);
+    let blocks = allocate(&program.heap, 1024, 2 * KIB);
+    free(&program.heap, &blocks[1..]);
+    free(&program.heap, &blocks[1..]);
+    allocate(&program.heap, 2047, 2 * KIB);
+    let snapshot = program.heap.snapshot();
+    let (origin, words) = warpheap_host::internal::parts_of(&snapshot);
+    let census = Census(origin.geometry);
+    assert_eq!(
+        (census.misuses(words), census.peak_demand(words)),
+        (1023, 4 * MIB)
+    );
 }
 
 #[test]
@@ -82,9 +128,9 @@ fn a_small_heaps_coarser_classes_are_allowed_for() {
 }
 
 #[test]
-fn a_heap_that_is_not_compact_or_too_small_still_gives_a_size_that_works() {
+fn a_heap_that_is_not_counted_or_too_small_still_gives_a_size_that_works() {
     let plan = Plan::new(Workload::Mixed, THREADS);
-    for (bytes, options) in [(64 * MIB, Options::empty()), (MIB, Options::COMPACT)] {
+    for (bytes, options) in [(64 * MIB, Options::empty()), (MIB, Options::COUNTED)] {
         assert_eq!(refusals(plan, recommended(plan, bytes, options)), 0);
     }
 }

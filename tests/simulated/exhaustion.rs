@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use warpheap_device::internal::Class;
+use warpheap_device::internal::{Class, Metadata};
 use warpheap_sim::{Schedule, SimHeap};
 
 use crate::oracle::{Dice, MIB, Shadow, room, verified_stats};
@@ -135,40 +135,77 @@ fn a_busy_heap_refuses_nothing_while_5_percent_is_free() {
     }
 }
 
-/// Slabs of several pages leave gaps that depend on where the first of them lands, so the count
-/// may differ from a new heap's by what one slab holds.
-#[test]
-fn freeing_everything_restores_the_capacity_for_every_size() {
-    let used = SimHeap::new(MIB);
+/// What `threads` threads get of one size, which they then free.
+fn holds(heap: &SimHeap, size: usize, threads: u32, seed: u64) -> usize {
+    let shadow = Shadow::of(heap);
+    let blocks = shadow.fill(heap, threads, seed, || size);
+    shadow.free_each(heap, seed, &blocks);
+    blocks.len()
+}
+
+/// The batches of slabs of several pages that cursors hold for blocks of `size`, at most. Each was
+/// packed among other sizes, and may cost this one a block.
+fn misplaced_batches(heap: &SimHeap, size: usize) -> usize {
+    let (geometry, words) = (heap.geometry(), heap.metadata());
+    let slabs = Metadata::new(geometry, &words).unwrap().slabs();
+    let own = slabs.filter(|slab| slab.stride == size as u64);
+    own.filter(|slab| slab.head.0 % geometry.shape(size as u32).pages != 0)
+        .count()
+}
+
+/// Runs `work` and frees everything, before each size fills the heap.
+fn assert_capacity_returns(heap_bytes: u64, work: impl Fn(&SimHeap, &Shadow, u64)) {
+    let used = SimHeap::new(heap_bytes);
     let (geometry, capacity) = (used.geometry(), used.addresses().len());
     let strides = (0..geometry.classes()).map(|class| geometry.stride(Class(class)) as usize);
-    let large = [
-        geometry.slab_limit() as usize + 1,
-        capacity / 3,
-        capacity * 9 / 10,
-        capacity,
-    ];
-    let holds = |heap: &SimHeap, size| {
-        let shadow = Shadow::of(heap);
-        let blocks = shadow.fill(heap, 1, 0, || size);
-        shadow.free_each(heap, 0, &blocks);
-        blocks.len()
-    };
-    for (size, seed) in strides.chain(large).zip(0..) {
-        let shadow = Shadow::of(&used);
-        litter(&used, &shadow, seed, 3);
+    let large = [7.0, 3.0, 2.0, 1.1, 1.0].map(|blocks| (capacity as f64 / blocks) as usize);
+    let sizes = strides
+        .filter(|&stride| stride > capacity >> 13)
+        .chain([geometry.slab_limit() as usize + 1])
+        .chain(large);
+    for (size, seed) in sizes.zip(0..) {
+        let (shadow, threads) = (Shadow::of(&used), [1, 256][seed as usize % 2]);
+        work(&used, &shadow, seed);
         shadow.free_each(&used, seed, &shadow.blocks());
         assert_eq!(verified_stats(&used).largest_free_block, capacity as u64);
-        let (now, when_new) = (holds(&used, size), holds(&SimHeap::new(MIB), size));
-        let slab = (size <= geometry.slab_limit() as usize).then(|| geometry.shape(size as u32));
-        let slack = slab
-            .filter(|slab| slab.pages > 1)
-            .map_or(0, |slab| slab.slots as usize);
+        let slack = misplaced_batches(&used, size);
+        let now = holds(&used, size, threads, seed);
+        let when_new = holds(&SimHeap::new(heap_bytes), size, threads, seed);
         assert!(
             now + slack >= when_new,
-            "{now} of {when_new} blocks of {size} bytes"
+            "seed {seed}: {now} of {when_new} blocks of {size} bytes, with {slack} misplaced"
         );
     }
+}
+
+#[test]
+fn freeing_everything_restores_the_capacity_for_every_size() {
+    assert_capacity_returns(MIB, |heap, shadow, seed| litter(heap, shadow, seed, 3));
+}
+
+/// Work that never fills the heap leaves the rover under way, and empty slabs in many cursors.
+#[test]
+fn a_fill_is_not_packed_around_the_empty_slabs_of_other_sizes() {
+    for heap_bytes in [2 * MIB, 64 * MIB] {
+        assert_capacity_returns(heap_bytes, |heap, shadow, seed| {
+            let dice = Dice::new(seed);
+            heap.launch(512, seed, |thread| {
+                (0..4).for_each(|_| _ = shadow.allocate(thread, dice.size(7)));
+            });
+        });
+    }
+}
+
+#[test]
+fn large_blocks_of_mixed_lengths_lie_side_by_side() {
+    let heap = SimHeap::new(64 * MIB);
+    let (shadow, hundredth) = (Shadow::of(&heap), heap.addresses().len() / 100);
+    heap.launch(1, 0, |thread| {
+        for percent in [10, 30, 31, 28] {
+            assert!(shadow.allocate(thread, percent * hundredth).is_some());
+            shadow.free(thread, shadow.allocate(thread, 100).unwrap());
+        }
+    });
 }
 
 #[test]

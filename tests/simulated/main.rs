@@ -4,4 +4,5 @@ mod cost;
 mod exhaustion;
 mod model;
 mod oracle;
+mod reuse;
 mod warps;

@@ -195,7 +195,7 @@ impl Platform for Torn<'_> {
 
 /// Whether the checks of `warpheap stress` fail on the churn kernel, under one of a few seeds.
 fn churn_fails(sizes: Sizes, tears: fn(Geometry, Word, Update) -> bool) -> bool {
-    (0..4).any(|seed| {
+    (0..12).any(|seed| {
         let (heap, mut counts) = (SimHeap::new(64 * MIB), vec![0; tally::WORDS]);
         let job = Job {
             tally: counts.as_mut_ptr() as u64,

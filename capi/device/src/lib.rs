@@ -24,6 +24,11 @@ extern "C" fn warpheap_internal_attempt_aligned(size: usize, align: usize) -> At
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn warpheap_internal_retake(size: usize, align: usize, attempt: Attempt) -> Attempt {
+    Heap::new(Gpu).retake(size, align, attempt)
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn warpheap_internal_finish(size: usize, align: usize, attempt: Attempt) -> *mut u8 {
     require_heap();
     Heap::new(Gpu).finish(size, align, attempt)
@@ -33,6 +38,12 @@ extern "C" fn warpheap_internal_finish(size: usize, align: usize, attempt: Attem
 unsafe extern "C" fn warpheap_internal_begin_free(block: *mut u8) -> Errand {
     // SAFETY: the caller owns the block, or it is null.
     unsafe { Heap::new(Gpu).begin_free(block) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn warpheap_internal_tally(errand: Errand) {
+    // SAFETY: the caller passes on what `warpheap_internal_begin_free` returned.
+    unsafe { Heap::new(Gpu).tally(errand) }
 }
 
 #[unsafe(no_mangle)]

@@ -2,7 +2,7 @@
 
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 
-use super::{Cursor, HAD_BATCH, Shard};
+use super::{Cursor, HAD_BATCH, Shard, is_bulky};
 use crate::geometry::{Shape, Tally};
 use crate::pages::{Pages, Run, Wish};
 use crate::platform::{Platform, Update};
@@ -15,15 +15,16 @@ const FORESIGHT: u32 = 8;
 /// How far a big batch's slabs are lengthened. One live block pins a whole slab.
 const LONG_SLAB_SLOTS: u32 = 1024;
 const LONG_SLAB_PAGES: u32 = 16;
-/// Groups smaller than this come from warps that use many classes, each with its batches.
+/// Groups smaller than this, unless they are mixed, come from warps whose lanes have diverged.
 const NARROW_GROUP: u32 = 8;
 
 impl<P: Platform> Shard<P> {
-    /// Does the duty of a group of `lanes` that drew from `drawn`, and waits for nobody.
+    /// Does the duty of a group of `lanes` that drew from `drawn`, and waits for nobody. It
+    /// `is_mixed` if its team wants many classes.
     ///
     /// If those tickets promised nothing, the result grants the group slots, or is shut.
     #[inline(never)]
-    pub fn refill(self, drawn: Cursor, lanes: u32) -> Cursor {
+    pub fn refill(self, drawn: Cursor, lanes: u32, is_mixed: bool) -> Cursor {
         let (geometry, pages) = (self.geometry(), Pages(self.platform));
         let now = self.peek();
         let idle = Slabs(self.platform).half_free_pages(self.class);
@@ -31,13 +32,11 @@ impl<P: Platform> Shard<P> {
         let outlook = pages.outlook();
         // New pages are quicker than part-used slabs, and are worth it while there are plenty.
         let reuse = has_listed && (idle >= outlook.free / 16 || outlook.free < geometry.pages / 64);
-        let reuse = reuse || has_listed && self.platform.descriptor().is_compact();
         if !(reuse || outlook.closed || outlook.tight) {
-            let (shape, slabs) = self.plan_batch(
-                forecast(drawn.after(lanes), now, lanes),
-                lanes,
-                outlook.free,
-            );
+            let shortest = geometry.shape(self.stride());
+            pages.align_for_slabs(outlook, shortest.pages);
+            let (slots, halvings) = self.size_batch(drawn, now, lanes, is_mixed);
+            let (shape, slabs) = self.plan_batch(shortest, slots, outlook.free >> halvings);
             let wish = Wish {
                 unit: shape.pages,
                 most: shape.pages * slabs,
@@ -46,7 +45,7 @@ impl<P: Platform> Shard<P> {
                 let run = if gate.is_tight() {
                     Run::NONE
                 } else {
-                    pages.claim(gate.rover(), wish, outlook.free)
+                    pages.claim(gate, wish, shortest.pages, outlook.free)
                 };
                 let mut batch = Cursor::NONE;
                 if run.pages != 0 {
@@ -63,34 +62,41 @@ impl<P: Platform> Shard<P> {
         Cursor::NONE
     }
 
-    /// The shape and number of the slabs for about `slots` requests.
-    ///
-    /// Batches shrink as the heap fills, so that a class never holds more than half of the rest.
+    /// The requests that the next batch should serve, and how often the free pages are halved to
+    /// give all that the class may hold. So batches shrink as the heap fills.
+    #[inline(always)]
+    fn size_batch(self, drawn: Cursor, now: Cursor, lanes: u32, is_mixed: bool) -> (u32, u32) {
+        let slots = forecast(drawn.after(lanes), now, lanes);
+        match () {
+            () if is_mixed => (
+                slots,
+                5 - u32::from(is_bulky(self.geometry(), self.stride())),
+            ),
+            // Each refill may split such a warp further, for good, so there must be few.
+            () if lanes < NARROW_GROUP => (slots.max(2 * drawn.limit()), 3),
+            () => (slots, 1),
+        }
+    }
+
+    /// The shape and number of the slabs for about `slots` requests, in a shard's part of `room`.
     /// A big batch gets longer slabs, since each slab costs a listing and a retirement.
     #[inline(always)]
-    fn plan_batch(self, slots: u32, lanes: u32, free: u32) -> (Shape, u32) {
+    fn plan_batch(self, mut shape: Shape, slots: u32, room: u32) -> (Shape, u32) {
         let geometry = self.geometry();
         let quotient = |dividend, divisor| self.platform.small_quotient(dividend, divisor);
-        let mut shape = geometry.shape(self.stride());
-        let share = if lanes < NARROW_GROUP { 5 } else { 1 };
-        let pages = (free >> (geometry.shards | 1).ilog2() >> share).min(BATCH_PAGES);
-        // A compact heap serves only those who wait.
-        let is_compact = self.platform.descriptor().is_compact();
-        let slots = if is_compact { slots / FORESIGHT } else { slots };
+        let pages = (room >> (geometry.shards | 1).ilog2()).min(BATCH_PAGES);
         let slots = (slots + shape.slots - 1).min(1 << 16);
         let mut slabs = quotient(slots, shape.slots)
             .min(quotient(pages, shape.pages))
             .max(1);
         let most_slots = geometry.most_slots().min(LONG_SLAB_SLOTS);
-        while slabs >= 4 && 2 * shape.slots <= most_slots && 2 * shape.pages <= LONG_SLAB_PAGES {
-            let slots = 2 * shape.slots;
-            (shape, slabs) = (
-                Shape {
-                    pages: geometry.pages_for(slots * self.stride()),
-                    slots,
-                },
-                slabs / 2,
-            );
+        while slabs >= 4
+            && 2 * shape.slots <= most_slots
+            && 2 * shape.pages <= LONG_SLAB_PAGES
+            // Two tails may add up to a page, and the slab would then leave its grid.
+            && geometry.pages_for(2 * shape.slots * self.stride()) == 2 * shape.pages
+        {
+            (shape.pages, shape.slots, slabs) = (2 * shape.pages, 2 * shape.slots, slabs / 2);
         }
         (shape, slabs.min(Cursor::MOST_SLABS))
     }

@@ -14,7 +14,10 @@ const SLOTS: Field = REOPENING.then(13);
 /// bits, plus one for each resident thread.
 const TICKET: Field = SLOTS.then(20);
 
+/// How often a shut cursor thinks again, and how often while the listed slabs serve its callers.
+/// Thinking is on the slow path, whose code would then crowd the shortcut's out of the SM's cache.
 const SHUT_TICKETS: u32 = 1024;
+const SERVED_TICKETS: u32 = 16 * SHUT_TICKETS;
 
 /// Slabs in a row, and the next of their slots to hand out. Zero is on trial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,10 +81,22 @@ impl Cursor {
         SHUT.is_set(self.0)
     }
 
+    /// Whether a group drew from a shut cursor. One that draws nothing has [`Cursor::NONE`].
+    #[inline(always)]
+    pub fn is_drawn_shut(self) -> bool {
+        self.is_shut() & (self != Self::NONE)
+    }
+
     /// Whether a shut cursor should think again at one of the next `tickets`.
     #[inline(always)]
     pub fn is_due(self, tickets: u32) -> bool {
         self.ticket() % SHUT_TICKETS + tickets >= SHUT_TICKETS
+    }
+
+    /// Whether it should do so even if the listed slabs can serve those `tickets`.
+    #[inline(always)]
+    pub fn is_overdue(self, tickets: u32) -> bool {
+        self.ticket() % SERVED_TICKETS + tickets >= SERVED_TICKETS
     }
 
     /// The same cursor, `tickets` later.

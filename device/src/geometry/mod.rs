@@ -1,8 +1,8 @@
 //! Page size, size classes and the place of each metadata word, as pure functions.
 //!
 //! ```text
-//! | globals | page bitmap | cursors | tallies | failures | lists  | entries | states | live bits | quarantine |
-//!                          by shard  by class   by class  by class   by page  by page    by page
+//! | globals | page bitmap | cursors | tallies | failures | recent | lists  | entries | states | live bits | quarantine |
+//!                          by shard  by class   by class  by warp  by class   by page  by page    by page
 //! ```
 
 mod class;
@@ -22,6 +22,9 @@ pub const LINE: u32 = 16;
 /// Counters that every warp may advance at once are split this many ways.
 pub const STRIPES: u32 = 8;
 
+/// About as many warps as a shard of a large heap serves at once.
+const WARPS_A_SHARD: u32 = 32;
+
 /// Taken words after the page bitmap, so that a scan may read ahead.
 pub const BITMAP_PADDING: u32 = 5;
 
@@ -33,6 +36,9 @@ pub mod global {
     pub const CLAIMED: Word = Word(LINE);
     /// Pages that lie in the heap's range but are not the heap's.
     pub const HOLES: Word = Word(LINE + 1);
+    /// The count of released pages when slabs last started a grid, and the newest large block.
+    pub const RELEASED_AT_GRID: Word = Word(5 * LINE);
+    pub const LAST_LARGE: Word = Word(5 * LINE + 1);
     pub const JOBS_LEFT: Word = Word(2 * LINE);
     pub const JOBS_UNDONE: Word = Word(2 * LINE + 1);
     pub const VERDICT: Word = Word(3 * LINE);
@@ -48,6 +54,9 @@ pub mod global {
     pub const EVICTED: Word = Word(4 * LINE + 5);
     /// The most pages that were ever taken at once, holes included.
     pub const PEAK: Word = Word(4 * LINE + 8);
+    /// In a counted heap, the bytes of the slots that are held, and the most that they ever were.
+    pub const DEMAND: Word = Word(5 * LINE + 8);
+    pub const PEAK_DEMAND: Word = Word(4 * LINE + 10);
     /// The size of the largest refused request that was above every class.
     pub const LARGEST_REFUSAL: Word = Word(4 * LINE + 9);
 
@@ -74,14 +83,18 @@ pub struct Slot(pub u32);
 /// The words that each class has.
 #[derive(Clone, Copy)]
 pub enum Tally {
-    /// The top of its list.
-    ListTop,
+    /// In a counted heap, the bytes of its slots that are held.
+    Demand,
     /// The free slots of its watched slabs.
     Spare,
     /// The pages of its slabs that are at least half free, from a sample.
     HalfFree,
     /// Locks on making a shared slab, and whether a cursor ever held a batch.
     Makers,
+    /// The top of its list.
+    ListTop,
+    /// The most that `Demand` ever was.
+    PeakDemand,
 }
 
 /// The dimensions of one heap.
@@ -149,11 +162,11 @@ impl Geometry {
         let cursors_at = global::bitmap(leaves + BITMAP_PADDING)
             .0
             .next_multiple_of(LINE);
-        // One more row holds the tops of the lists, which are read far more than the tallies.
-        let tallies_at = cursors_at + (shards + 1) * cursor_row;
+        // Two more rows hold the tallies that are read far more than they are written.
+        let tallies_at = cursors_at + (shards + 2) * cursor_row;
         let tally_words = if shards < 16 { 4 } else { 2 * LINE };
         let failures_at = tallies_at + tally_words * cursor_row;
-        let lists_at = failures_at + shards.min(STRIPES) * cursor_row;
+        let lists_at = failures_at + shards.min(STRIPES) * cursor_row + shards * WARPS_A_SHARD;
         let entries_at = (lists_at + classes * list_words).next_multiple_of(LINE);
         let lines = pages.div_ceil(LINE).next_power_of_two();
         let states_at = entries_at + lines * LINE;
@@ -231,6 +244,7 @@ impl Geometry {
     pub fn tally(self, class: Class, tally: Tally) -> Word {
         match tally {
             Tally::ListTop => Word(self.tallies_at - self.cursor_row + class.0),
+            Tally::PeakDemand => Word(self.tallies_at - 2 * self.cursor_row + class.0),
             _ => Word(self.tallies_at + self.tally_words * class.0 + tally as u32),
         }
     }
@@ -251,6 +265,12 @@ impl Geometry {
     #[inline(always)]
     pub fn failures(self, class: Class, stripe: u32) -> Word {
         Word(self.failures_at + stripe * self.cursor_row + class.0)
+    }
+
+    /// The hint at the slab that a warp last freed to.
+    #[inline(always)]
+    pub fn recent_slab(self, warp: u32) -> Word {
+        Word(self.lists_at - 1 - (warp & (self.shards * WARPS_A_SHARD - 1)))
     }
 
     /// A word of a class's list, with a bit for each page.

@@ -11,12 +11,26 @@ use crate::bits;
 use crate::checked::{MarkedSlot, Quarantine};
 use crate::geometry::{Page, Slot};
 use crate::mailbox::{Faults, report_misuse, report_misuse_by};
-use crate::platform::team::{Team, Warp};
+use crate::platform::team::{Solo, Team, Warp};
 use crate::platform::{LaneMask, Platform, Update};
 use crate::slabs::{Entry, Slabs};
 
 /// A block is aligned to any power of two up to this that divides its size.
 const NATURAL_ALIGN: usize = 4096;
+
+impl Request {
+    /// The request for a slot that also holds the marks.
+    #[inline(always)]
+    pub(super) fn with_marks(self) -> Self {
+        let usable = self.size.max(1);
+        Self {
+            size: usable.saturating_add(MarkedSlot::OVERHEAD),
+            align: (usable & usable.wrapping_neg())
+                .min(NATURAL_ALIGN)
+                .max(self.align),
+        }
+    }
+}
 
 impl<P: Platform> Heap<P> {
     #[inline(always)]
@@ -27,15 +41,13 @@ impl<P: Platform> Heap<P> {
     /// `attempt` drew no ticket, so it suits a request of any size.
     #[inline(never)]
     pub(super) fn finish_checked(self, size: usize, align: usize, mut attempt: Attempt) -> *mut u8 {
-        let usable = size.max(1);
-        let slot_bytes = usable.saturating_add(MarkedSlot::OVERHEAD);
-        let slot_align = align.max((usable & usable.wrapping_neg()).min(NATURAL_ALIGN));
-        let (team, mut flushed) = (Warp(self.0, LaneMask(attempt.unfinished)), false);
+        let slot = Request { size, align }.with_marks();
+        let (team, mut flushed) = (Warp(self.0, attempt.unfinished()), false);
         let block = loop {
-            let block = self.finish_plain(slot_bytes, slot_align, attempt);
-            let refused = Warp(self.0, LaneMask(attempt.unfinished)).ballot(block.is_null());
+            let block = self.finish_plain(slot.size, slot.align, attempt);
+            let refused = Warp(self.0, attempt.unfinished()).ballot(block.is_null());
             if !block.is_null() {
-                self.marked(block).mark_live(self.0, usable);
+                self.marked(block).mark_live(self.0, size.max(1));
                 break block;
             }
             if flushed {
@@ -45,7 +57,7 @@ impl<P: Platform> Heap<P> {
             Quarantine(self.0).flush(|offset| self.evict(offset));
             // The next try's leader must see what each lane has freed.
             self.0.sync(refused);
-            (attempt.unfinished, flushed) = (refused.0, true);
+            (attempt, flushed) = (attempt.among(refused), true);
         };
         team.sync();
         block
@@ -97,7 +109,7 @@ impl<P: Platform> Heap<P> {
         }
         self.check_poison(self.marked(block));
         self.count_held(block, bits::minus(Entry::ONE_HELD));
-        self.free_alone(block);
+        self.free_plainly(Solo, LaneMask(1 << self.0.lane()), block);
     }
 
     /// The writer is unknown, so the report names the thread that freed the block.

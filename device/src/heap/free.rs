@@ -8,7 +8,7 @@ use crate::bits::{self, Field};
 use crate::geometry::{GRAIN, Page, Slot};
 use crate::mailbox::{Faults, report_misuse};
 use crate::pages::Pages;
-use crate::platform::team::{Solo, Team, with_team};
+use crate::platform::team::{Team, with_team};
 use crate::platform::{LaneMask, Platform, Update};
 use crate::slabs::{Entry, Slabs, State};
 
@@ -21,28 +21,23 @@ const NO_SLAB: Page = Page(1 << 22);
 pub struct Errand {
     /// The slab's state before the lane added to its count.
     before: u64,
-    tasks: u32,
-    /// Zero if no lane has a task. Otherwise the lanes, which all finish, as in an `Attempt`.
-    unfinished: u32,
+    tasks: u64,
 }
 
 /// The fields of an errand's tasks: the slots added, if the slab must be settled, and its head.
 const SETTLE: Field = Field::first(6);
 const BAD_POINTER: Field = SETTLE.then(1);
-const HEAD: Field = BAD_POINTER.then(23);
+const HEAD: Field = BAD_POINTER.then(24);
+/// Some lane retires a slab or has a bad pointer, as every block is in a checked or counted heap.
+/// `warpheap.cuh` knows this bit.
+const RARE: Field = HEAD.then(1);
+/// Empty if no lane has a task. Otherwise the lanes, which all finish, as in an `Attempt`.
+const UNFINISHED: Field = RARE.then(32);
 
 impl Errand {
     #[inline(always)]
-    fn is_unfinished(self) -> bool {
-        self.unfinished != 0
-    }
-
-    /// Whether it retires a slab or reports misuse.
-    #[inline(always)]
-    fn is_rare(self) -> bool {
-        let (tasks, before) = (u64::from(self.tasks), State(self.before));
-        BAD_POINTER.is_set(tasks)
-            | SETTLE.is_set(tasks) & (before.free() + SETTLE.get(tasks) == before.slots())
+    fn unfinished(self) -> LaneMask {
+        LaneMask(UNFINISHED.get(self.tasks))
     }
 }
 
@@ -52,14 +47,43 @@ impl<P: Platform> Heap<P> {
     /// # Safety
     ///
     /// If `block` is a live block, or becomes one meanwhile, it must be the caller's to free.
-    #[inline(never)]
+    #[inline(always)]
     pub unsafe fn free(self, block: *mut u8) {
         // SAFETY: the same contract.
         let errand = unsafe { self.begin_free(block) };
-        if errand.is_unfinished() {
-            // SAFETY: the errand is this lane's.
-            unsafe { self.finish_free(block, errand) };
+        // SAFETY: the errand is this lane's.
+        unsafe {
+            if RARE.is_set(errand.tasks) {
+                self.finish_free_apart(block, errand);
+            } else if !errand.unfinished().is_empty() {
+                self.tally_apart(errand);
+            }
         }
+    }
+
+    /// `warpheap-build` knows this name.
+    #[inline(never)]
+    unsafe fn tally_apart(self, errand: Errand) {
+        // SAFETY: the same contract.
+        unsafe { self.tally(errand) }
+    }
+
+    /// The same, as one copy for the whole kernel. `warpheap-build` knows this name.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Heap::free`].
+    #[inline(never)]
+    pub unsafe fn free_apart(self, block: *mut u8) {
+        // SAFETY: the same contract.
+        unsafe { self.free(block) }
+    }
+
+    /// `warpheap-build` knows this name.
+    #[inline(never)]
+    unsafe fn finish_free_apart(self, block: *mut u8, errand: Errand) {
+        // SAFETY: the same contract.
+        unsafe { self.finish_free(block, errand) }
     }
 
     /// The first half of [`Heap::free`], which calls nothing, like [`Heap::attempt`].
@@ -75,49 +99,58 @@ impl<P: Platform> Heap<P> {
             .free_with(team, lanes, block, span))
     }
 
-    /// The second half, for every lane of an unfinished errand.
+    /// The second half, for every lane of an errand that is rare.
     ///
     /// # Safety
     ///
     /// `errand` must come from freeing `block`, and be run once.
     #[inline(always)]
     pub unsafe fn finish_free(self, block: *mut u8, errand: Errand) {
-        if self.is_checked() {
-            self.free_checked(LaneMask(errand.unfinished), block);
-        } else if errand.is_rare() {
-            self.run_errand(block, errand);
+        if self.is_counted() {
+            self.free_counted(errand.unfinished(), block);
+        } else if self.is_checked() {
+            self.free_checked(errand.unfinished(), block);
         } else {
-            self.run_small_errand(errand);
-        }
-    }
-
-    /// Frees a slot with no checks, and no help from other lanes.
-    #[inline(always)]
-    pub(super) fn free_alone(self, block: *mut u8) {
-        let (lane, span) = (
-            LaneMask(1 << self.0.lane()),
-            self.0.descriptor().geometry.span(),
-        );
-        let errand = self.free_with(Solo, lane, block, span);
-        if errand.is_unfinished() {
             self.run_errand(block, errand);
         }
     }
 
-    /// The same as [`Heap::run_errand`], with few enough registers to save none.
-    #[inline(never)]
-    fn run_small_errand(self, errand: Errand) {
-        let (tasks, before) = (u64::from(errand.tasks), State(errand.before));
-        if SETTLE.is_set(tasks) {
-            let after = before.with_free(before.free() + SETTLE.get(tasks));
-            Slabs(self.0).keep_tallies(Page(HEAD.get(tasks)), before, after);
+    /// Frees a slot as a heap that is neither checked nor counted would.
+    #[inline(always)]
+    pub(super) fn free_plainly(self, team: impl Team, lanes: LaneMask, block: *mut u8) {
+        let span = self.0.descriptor().geometry.span();
+        let errand = self.free_with(team, lanes, block, span);
+        if !errand.unfinished().is_empty() {
+            self.run_errand(block, errand);
         }
-        self.0.sync(LaneMask(errand.unfinished));
+    }
+
+    /// The same for errands that are not rare. It calls nothing, and saves no registers.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Heap::finish_free`].
+    #[inline(always)]
+    pub unsafe fn tally(self, errand: Errand) {
+        let tasks = errand.tasks;
+        if SETTLE.is_set(tasks) {
+            let (slabs, head, before) =
+                (Slabs(self.0), Page(HEAD.get(tasks)), State(errand.before));
+            slabs.keep_tallies(
+                head,
+                before,
+                before.with_free(before.free() + SETTLE.get(tasks)),
+            );
+            if SETTLE.get(tasks) == 32 {
+                slabs.note_recent(head, before.class());
+            }
+        }
+        self.0.sync(errand.unfinished());
     }
 
     #[inline(never)]
     fn run_errand(self, block: *mut u8, errand: Errand) {
-        let tasks = u64::from(errand.tasks);
+        let tasks = errand.tasks;
         let head = Page(HEAD.get(tasks));
         if SETTLE.is_set(tasks) {
             Slabs(self.0).settle(head, State(errand.before), SETTLE.get(tasks));
@@ -125,7 +158,7 @@ impl<P: Platform> Heap<P> {
         if BAD_POINTER.is_set(tasks) {
             self.report_bad_pointer(block, head != NO_SLAB);
         }
-        self.0.sync(LaneMask(errand.unfinished));
+        self.0.sync(errand.unfinished());
     }
 
     #[inline(always)]
@@ -177,11 +210,14 @@ impl<P: Platform> Heap<P> {
                 0
             });
         }
-        let unfinished = if team.any(tasks != 0) { lanes.0 } else { 0 };
+        if team.any(tasks != 0) {
+            let retires = before.free() + SETTLE.get(tasks) == before.slots();
+            let is_rare = BAD_POINTER.is_set(tasks) | SETTLE.is_set(tasks) & retires;
+            tasks |= UNFINISHED.of(lanes.0) | RARE.of(team.any(is_rare).into());
+        }
         Errand {
             before: before.0,
-            tasks: (tasks | HEAD.of(head.0)) as u32,
-            unfinished,
+            tasks: tasks | HEAD.of(head.0),
         }
     }
 

@@ -33,6 +33,7 @@ impl<P: Platform> Heap<P> {
         shard: Shard<P>,
         drawn: Cursor,
         had: Promise,
+        is_mixed: bool,
     ) -> Promise {
         // A lane that inherits a duty must see the cursor as the lane that drew from it left it.
         team.sync();
@@ -41,20 +42,27 @@ impl<P: Platform> Heap<P> {
         let (for_slots, for_pages) = (team.ballot(wants_slot), team.ballot(class == NO_CLASS));
         let mut promise = had;
         if wants_slot {
-            promise = self.insist_on_slot(for_slots, shard, drawn);
+            promise = self.insist_on_slot(for_slots, shard, drawn, is_mixed);
         } else if class == NO_CLASS {
             promise = self.insist_on_pages(for_pages, request);
         }
-        let refused = team.ballot(promise.is_none());
         // A checked heap tries again first.
-        if promise.is_none() && !self.is_checked() {
+        let has_failed = promise.is_none() & !self.is_checked() & !request.is_tentative();
+        let refused = team.ballot(has_failed);
+        if has_failed {
             self.refuse(Warp(self.0, refused), request);
         }
         promise
     }
 
     #[inline(always)]
-    fn insist_on_slot(self, mut pending: LaneMask, shard: Shard<P>, mut drawn: Cursor) -> Promise {
+    fn insist_on_slot(
+        self,
+        mut pending: LaneMask,
+        shard: Shard<P>,
+        mut drawn: Cursor,
+        is_mixed: bool,
+    ) -> Promise {
         let mut standing = Standing::Drawn;
         let mut patience = Patience::default();
         let mut pass = 0;
@@ -64,7 +72,15 @@ impl<P: Platform> Heap<P> {
             let (rank, lanes) = (team.rank(group), group.count());
             let mut outcome = Outcome::AGAIN;
             if rank == 0 {
-                outcome = try_once(shard, lanes, pass, &mut standing, &mut drawn, &mut patience);
+                outcome = try_once(
+                    shard,
+                    lanes,
+                    is_mixed,
+                    pass,
+                    &mut standing,
+                    &mut drawn,
+                    &mut patience,
+                );
             }
             let outcome = Outcome(team.shuffle_wide(outcome.0, group.lowest()));
             // The same, for the leader's draw in this pass.
@@ -101,6 +117,7 @@ impl<P: Platform> Heap<P> {
 fn try_once<P: Platform>(
     shard: Shard<P>,
     lanes: u32,
+    is_mixed: bool,
     pass: u32,
     standing: &mut Standing,
     drawn: &mut Cursor,
@@ -112,7 +129,7 @@ fn try_once<P: Platform>(
     if core::mem::replace(standing, Standing::Clear) != Standing::Drawn {
         *drawn = shard.draw(lanes);
         if drawn.starts_margin(lanes) {
-            shard.refill(*drawn, lanes);
+            shard.refill(*drawn, lanes, is_mixed);
         }
         if drawn.unclaimed() != 0 {
             return Outcome::drawn(*drawn);
@@ -123,7 +140,7 @@ fn try_once<P: Platform>(
             *standing = Standing::Waiting;
             Outcome::AGAIN
         }
-        Duty::Refill => Outcome::granted(shard.refill(*drawn, lanes)),
+        Duty::Refill => Outcome::granted(shard.refill(*drawn, lanes, is_mixed)),
         Duty::Share => {
             let sharer = Sharer {
                 platform: shard.platform,

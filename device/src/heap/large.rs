@@ -1,16 +1,18 @@
 //! Blocks that are runs of pages.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use super::Heap;
 use super::allocate::Request;
 use super::promise::Promise;
-use crate::geometry::Page;
-use crate::pages::{Pages, ROVER_TURNS, Run, Wish};
+use crate::geometry::{Page, global};
+use crate::pages::{Gate, Grid, Pages, ROVER_TURNS, Run, Wish};
 use crate::platform::team::{Team, Warp};
 use crate::platform::{LaneMask, Platform};
 use crate::slabs::Slabs;
 use crate::survey::{Finding, Patience, Survey, Verdict};
 
-/// What a leader tells its group, if not the rover's place.
+/// What a leader tells its group, if not the count of free pages.
 const REFUSED: u32 = u32::MAX;
 const CLOSED: u32 = u32::MAX - 1;
 
@@ -38,17 +40,21 @@ impl<P: Platform> Heap<P> {
             let team = Warp(self.0, pending);
             let group = team.matching(needed | slack.count_ones() << 24);
             let (rank, leader) = (team.rank(group), group.lowest());
-            let (mut verdict, mut rover, mut free) = (Verdict(0), 0, 0);
+            let (mut verdict, mut gate, mut free) = (Verdict(0), Gate(0), 0);
             if rank == 0 {
                 verdict = survey.verdict();
-                (rover, free) =
+                (gate, free) =
                     self.enter_for(needed + slack, group.count(), verdict, &mut patience);
             }
-            let (rover, free) = (team.shuffle(rover, leader), team.shuffle(free, leader));
+            let (gate, free) = (
+                Gate(team.shuffle_wide(gate.0, leader)),
+                team.shuffle(free, leader),
+            );
+            let rover = gate.rover();
             // Puts the lanes' claims after their leader's entry, and before its leaving.
             team.sync();
             let (inside, wish) = (
-                rover < CLOSED,
+                free < CLOSED,
                 Wish {
                     unit: needed + slack,
                     most: needed + slack,
@@ -57,7 +63,12 @@ impl<P: Platform> Heap<P> {
             let searches = turn >= ROVER_TURNS || rover >= descriptor.geometry.pages;
             let mut run = Run::NONE;
             if inside && searches {
-                run = pages.search(wish, free, self.0.seed().wrapping_add(rover));
+                run = pages.search(
+                    wish,
+                    Grid::of(gate, wish.unit),
+                    free,
+                    self.0.seed().wrapping_add(rover),
+                );
             } else if inside {
                 run = pages.claim_at(rover + rank * wish.most, wish);
             }
@@ -67,18 +78,22 @@ impl<P: Platform> Heap<P> {
             team.sync();
             let served = team.ballot(run.pages != 0) & group;
             let failed = inside & searches & (served != group);
+            if (run.pages > 1) & served.above(team.lane()).is_empty() {
+                self.0
+                    .store(global::LAST_LARGE, run.first.0.into(), Relaxed);
+            }
             if inside && rank == 0 {
                 pages.leave(served.count() * needed);
             }
             // Every lane is out of the gate before any waits for it to empty.
-            if team.any(failed | (rover == CLOSED)) {
+            if team.any(failed | (free == CLOSED)) {
                 if failed && rank == 0 {
                     survey.start(verdict);
                 }
                 survey.help(team);
                 self.0.pause();
             }
-            let done = (run.pages != 0) | (rover == REFUSED);
+            let done = (run.pages != 0) | (free == REFUSED);
             pending = team.ballot(!done);
             if done {
                 return if run.pages != 0 {
@@ -91,7 +106,7 @@ impl<P: Platform> Heap<P> {
         }
     }
 
-    /// Enters the gate for `lanes` runs of `length`. Returns the rover's place and the free pages.
+    /// Enters the gate for `lanes` runs of `length`. Returns the gate and the free pages.
     #[inline(always)]
     fn enter_for(
         self,
@@ -99,18 +114,19 @@ impl<P: Platform> Heap<P> {
         lanes: u32,
         verdict: Verdict,
         patience: &mut Patience,
-    ) -> (u32, u32) {
+    ) -> (Gate, u32) {
         if Survey(self.0).judge(verdict, length, None, patience) == Finding::Refused {
-            return (REFUSED, 0);
+            return (Gate(0), REFUSED);
         }
         let pages = Pages(self.0);
         let outlook = pages.outlook();
-        let gate = if outlook.closed {
-            None
-        } else {
-            pages.enter((lanes * length).min(outlook.free))
-        };
-        (gate.map_or(CLOSED, |gate| gate.rover()), outlook.free)
+        if outlook.closed {
+            return (Gate(0), CLOSED);
+        }
+        pages.align_for_blocks(outlook, length, |page| Slabs(self.0).state(page).is_large());
+        let runs = lanes.min(outlook.free / length.max(1));
+        let gate = pages.enter(runs * length);
+        gate.map_or((Gate(0), CLOSED), |gate| (gate, outlook.free))
     }
 
     /// Keeps the `needed` pages of `run` that start at a multiple of `slack + 1` pages in memory.

@@ -1,17 +1,21 @@
 //! The heap's operations.
 
 mod allocate;
+mod attempt;
 mod checked;
+mod counted;
+mod finish;
 mod free;
 mod insist;
 mod large;
 mod promise;
 mod refuse;
 mod resize;
+mod retake;
 mod share;
 mod shortcut;
 
-pub use allocate::Attempt;
+pub use attempt::Attempt;
 pub use free::Errand;
 
 use crate::platform::Platform;

@@ -1,19 +1,24 @@
 //! The operations that know a block's extent or touch its bytes.
 
 use super::Heap;
+use super::allocate::Request;
 use crate::checked::MarkedSlot;
 use crate::geometry::{GRAIN, Page};
+use crate::pages::Pages;
 use crate::platform::Platform;
 use crate::slabs::{Entry, Slabs};
 
 /// The widest access of a GPU thread, which every block is made of.
 type Grain = u128;
 
+/// The largest block that is given twice its size, and so the most that this can waste.
+const MOST_DOUBLED: usize = 128;
+
 impl<P: Platform> Heap<P> {
     /// As [`Heap::allocate`], with every byte zero.
     #[inline(always)]
     pub fn allocate_zeroed(self, size: usize, align: usize) -> *mut u8 {
-        let block = self.allocate(size, align);
+        let block = self.allocate_apart(size, align);
         if !block.is_null() {
             for index in 0..size.div_ceil(GRAIN as usize) {
                 // SAFETY: a block is whole, aligned grains. Volatile, or this becomes a byte loop.
@@ -73,24 +78,7 @@ impl<P: Platform> Heap<P> {
         if usable >= size.max(1) && block as usize & (align - 1) == 0 {
             return block;
         }
-        // SAFETY: the block is live and has that many bytes, or is null with none.
-        unsafe { self.relocate(block, usable.min(size), size, align) }
-    }
-
-    /// Moves the first `kept` bytes of `block` to a new block of `size`, which is no less.
-    ///
-    /// # Safety
-    ///
-    /// `block` must be the caller's, and hold `kept` bytes.
-    #[inline(always)]
-    pub unsafe fn relocate(
-        self,
-        block: *mut u8,
-        kept: usize,
-        size: usize,
-        align: usize,
-    ) -> *mut u8 {
-        let moved = self.allocate(size, align);
+        let (moved, kept) = (self.larger_block(usable, size, align), usable.min(size));
         if !moved.is_null() {
             type Raw = core::mem::MaybeUninit<Grain>;
             for index in 0..kept.div_ceil(GRAIN as usize) {
@@ -107,8 +95,33 @@ impl<P: Platform> Heap<P> {
                 unsafe { MarkedSlot::mend_guard(moved, size) };
             }
             // SAFETY: the block is the caller's.
-            unsafe { self.free(block) };
+            unsafe { self.free_apart(block) };
         }
         moved
+    }
+
+    /// A new block for one that has outgrown its `usable` bytes.
+    ///
+    /// A small block that doubles gets room to double again in place, unless the heap is short.
+    #[inline(always)]
+    fn larger_block(self, usable: usize, size: usize, align: usize) -> *mut u8 {
+        let doubles = usable != 0 && (2 * usable..=MOST_DOUBLED).contains(&size);
+        let mut tentative = doubles
+            && align <= GRAIN as usize
+            && !self.is_checked()
+            && !Pages(self.0).gate().is_tight();
+        // One call, so that the lanes of a warp stay together.
+        loop {
+            let request = if tentative {
+                Request::tentative(2 * size)
+            } else {
+                Request { size, align }
+            };
+            let block = self.allocate_apart(request.size, request.align);
+            if !(tentative && block.is_null()) {
+                return block;
+            }
+            tentative = false;
+        }
     }
 }

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use crate::bits;
 use crate::cursors::Cursor;
 use crate::geometry::{Class, Geometry, Page, Tally};
-use crate::pages::{Outlook, Pages, Run, Wish};
+use crate::pages::{Grid, Outlook, Pages, Run, Wish};
 use crate::platform::{Platform, Update};
 use crate::slabs::{List, Pick, Slabs, State};
 use crate::survey::{Finding, Patience, Survey, Verdict};
@@ -99,7 +99,7 @@ impl<P: Platform> Sharer<P> {
         Ok((
             head,
             Slabs(self.platform)
-                .take(head, self.class, self.lanes)
+                .take(head, self.class, 1, self.lanes)
                 .ok_or(pick)?,
         ))
     }
@@ -127,7 +127,7 @@ impl<P: Platform> Sharer<P> {
             return Outcome::HELP;
         }
         let unit = geometry.shape(geometry.stride(self.class)).pages;
-        let locks = if in_demand && !self.platform.descriptor().is_compact() {
+        let locks = if in_demand {
             (outlook.free / 16 / unit.max(1)).clamp(1, 32)
         } else {
             1
@@ -155,17 +155,19 @@ impl<P: Platform> Sharer<P> {
         let (geometry, pages, slabs) =
             (self.geometry(), Pages(self.platform), Slabs(self.platform));
         let stride = geometry.stride(self.class);
+        pages.align_for_slabs(outlook, unit);
         let Some(gate) = pages.enter(unit) else {
             return Outcome::HELP;
         };
-        let mut run = pages.claim(gate.rover(), Wish { unit, most: unit }, outlook.free);
+        let mut run = pages.claim(gate, Wish { unit, most: unit }, unit, outlook.free);
         let fewest = geometry.pages_for(stride);
-        if run.pages == 0 && fewest < unit {
+        if run.pages == 0 && fewest < unit && !Grid::of(gate, unit).is_strict {
             run = pages.search(
                 Wish {
                     unit: fewest,
                     most: unit,
                 },
+                Grid::NONE,
                 outlook.free,
                 self.platform.seed(),
             );

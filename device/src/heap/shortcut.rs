@@ -2,6 +2,7 @@
 //! and a refusal. They are the slow path's steps, in a function that calls nothing, because saving
 //! the slow path's registers costs more memory traffic than the work itself.
 
+use super::allocate::Request;
 use super::share::Sharer;
 use super::{Attempt, Heap};
 use crate::bits::Field;
@@ -9,7 +10,7 @@ use crate::cursors::Cursor;
 use crate::geometry::{Class, Page};
 use crate::mailbox::is_refusal_reported;
 use crate::platform::team::{Team, Warp};
-use crate::platform::{LaneMask, Platform, in_registers};
+use crate::platform::{LaneMask, Platform};
 use crate::slabs::{Pick, Slabs};
 use crate::survey::{Finding, Patience};
 
@@ -23,37 +24,27 @@ const NOTHING_LISTED: u64 = 1;
 const REFUSED: u64 = 2;
 
 /// Picks that may come to nothing before the slow path takes over.
-const PATIENCE: u32 = 3;
+const PATIENCE: u32 = 6;
 
 impl<P: Platform> Heap<P> {
     /// Whether every lane drew from a shut cursor, or has a promise already.
     #[inline(always)]
-    pub(super) fn has_shortcut(self, attempt: Attempt) -> bool {
-        let team = Warp(self.0, LaneMask(attempt.unfinished));
-        // A request for pages draws nothing, and has `NONE`.
-        !team.any(
-            attempt
-                .drawn()
-                .is_some_and(|drawn| !drawn.is_shut() | (drawn == Cursor::NONE)),
-        )
+    pub(super) fn has_shortcut(self, request: Request, attempt: Attempt) -> bool {
+        let team = Warp(self.0, attempt.unfinished());
+        // A tentative request's refusal must not be counted.
+        let is_barred = |drawn: Cursor| !drawn.is_drawn_shut() | request.is_tentative();
+        !team.any(attempt.drawn().is_some_and(is_barred))
     }
 
-    in_registers! {
-        /// Finishes the lanes that it can. The others get an attempt of their own.
-        #[inline(never)]
-        pub(super) fn take_shortcut(self, class: Class, attempt: Attempt) -> Attempt {
-            self.shortcut(class, attempt)
-        }
-    }
-
-    #[inline(always)]
-    fn shortcut(self, class: Class, attempt: Attempt) -> Attempt {
-        let team = Warp(self.0, LaneMask(attempt.unfinished));
+    /// Finishes the lanes that it can. The others get an attempt of their own.
+    #[inline(never)]
+    pub(super) fn take_shortcut(self, class: Class, attempt: Attempt) -> Attempt {
+        let team = Warp(self.0, attempt.unfinished());
         let (mut head, mut slots) = attempt.wrong_guess();
         let drawn = attempt.drawn();
         let (mut misses, mut refused) = (PATIENCE, false);
         let group = team.matching(class.0);
-        if drawn.is_some_and(|drawn| !drawn.is_due(group.count())) {
+        if drawn.is_some_and(|drawn| !drawn.is_overdue(group.count())) {
             misses = 0;
         }
         let mut salt = drawn.map_or(0, Cursor::ticket) << 8;
@@ -91,7 +82,7 @@ impl<P: Platform> Heap<P> {
         }
         // Carries each leader's acquire to its group.
         team.sync();
-        let slot = Slabs(self.0).find_slots(team, head, slots);
+        let slot = Slabs(self.0).find_slots::<3>(team, head, slots);
         let left = team.ballot(drawn.is_some() & (slots == 0) & !refused);
         match () {
             () if slots != 0 => Attempt::finished(self.address(

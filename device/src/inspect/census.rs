@@ -1,8 +1,8 @@
 //! The metadata reduced to counts, by a kernel or by the host.
 //!
 //! ```text
-//! | summary | refusals | slab counts         | free pages | used pages | groups of pages |
-//!             by class   by stripe and class   a bit each   a bit each
+//! | summary | refusals, peaks | slab counts         | free pages | used pages | groups of pages |
+//!             by class          by stripe and class   a bit each   a bit each
 //! ```
 //! The work is a list of items. Each one only adds, ORs or raises words that start as zero, so they
 //! may run in any order and all at once.
@@ -11,14 +11,15 @@ use core::ops::Range;
 
 use super::{Metadata, Readable, Slab};
 use crate::bits::{self, Field};
-use crate::geometry::{Class, Geometry, Page, global};
+use crate::geometry::{Class, Geometry, Page, Tally, global};
 use crate::pages::FreeRuns;
 
 const PEAK: u32 = 0;
 const HOLES: u32 = 1;
 const LARGEST_REFUSAL: u32 = 2;
 const MISUSES: u32 = 3;
-const SUMMARY_WORDS: u32 = 4;
+const PEAK_DEMAND: u32 = 4;
+const SUMMARY_WORDS: u32 = 5;
 
 /// Atomics on one word queue, and a heap may hold a single class.
 const STRIPES: u32 = 8;
@@ -50,8 +51,8 @@ pub struct ClassCount {
     pub pages: u64,
     pub live_blocks: u64,
     pub failures: u64,
-    /// Whether the first shard was ever asked for a block of the class.
-    pub was_asked_for: bool,
+    /// In a counted heap, the most bytes of its slots that were ever held at once.
+    pub peak_demand: u64,
 }
 
 /// Pages next to each other. The classes mean nothing if none is used.
@@ -126,6 +127,7 @@ impl Census {
         let census = Self(metadata.geometry);
         if item == 0 {
             post(PEAK, Merge::Add(metadata.word(global::PEAK)));
+            post(PEAK_DEMAND, Merge::Add(metadata.word(global::PEAK_DEMAND)));
             post(HOLES, Merge::Add(metadata.holes().into()));
             post(MISUSES, Merge::Add(metadata.misuses()));
             let largest = metadata.word(global::LARGEST_REFUSAL);
@@ -134,9 +136,8 @@ impl Census {
         if item < census.rows() {
             let (class, at) = (Class(item), census.refusals_at(Class(item)));
             post(at, Merge::Add(metadata.failures(class)));
-            if item < census.0.classes && metadata.word(census.0.cursor(class, 0)) != 0 {
-                post(at + 1, Merge::Or(1));
-            }
+            let peak = metadata.word(census.0.tally(class, Tally::PeakDemand));
+            post(at + 1, Merge::Add(peak));
         }
         if item < census.leaves() {
             let free = !metadata.word(global::bitmap(item));
@@ -197,6 +198,11 @@ impl Census {
         (words[PEAK as usize].min(self.0.pages.into()) as u32).saturating_sub(self.holes(words))
     }
 
+    /// In a counted heap, the most bytes of slots that were ever held at once.
+    pub fn peak_demand(self, words: &[u64]) -> u64 {
+        words[PEAK_DEMAND as usize]
+    }
+
     /// The size of the largest refused request that was above every class.
     pub fn largest_refusal(self, words: &[u64]) -> u64 {
         words[LARGEST_REFUSAL as usize]
@@ -211,7 +217,7 @@ impl Census {
         let at = self.refusals_at(class) as usize;
         let mut count = ClassCount {
             failures: words[at],
-            was_asked_for: words[at + 1] != 0,
+            peak_demand: words[at + 1],
             ..ClassCount::default()
         };
         for stripe in 0..STRIPES {

@@ -4,7 +4,7 @@ use core::alloc::{GlobalAlloc, Layout};
 
 use super::stop;
 use crate::WarpHeap;
-use crate::internal::{Gpu, Platform};
+use crate::internal::{Gpu, Heap, Platform};
 
 #[inline]
 pub(super) fn explained(block: *mut u8) -> *mut u8 {
@@ -14,12 +14,16 @@ pub(super) fn explained(block: *mut u8) -> *mut u8 {
     block
 }
 
-pub struct Installed;
+/// `INLINE` copies the fast paths into each place that allocates or frees.
+pub struct Installed<const INLINE: bool>;
 
-// SAFETY: every call goes to `WarpHeap`.
-unsafe impl GlobalAlloc for Installed {
-    #[inline]
+// SAFETY: every call goes to `WarpHeap`, or does what it would.
+unsafe impl<const INLINE: bool> GlobalAlloc for Installed<INLINE> {
+    #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if INLINE {
+            return explained(Heap::new(Gpu).allocate(layout.size(), layout.align()));
+        }
         // SAFETY: the caller's contract.
         explained(unsafe { WarpHeap.alloc(layout) })
     }
@@ -36,9 +40,15 @@ unsafe impl GlobalAlloc for Installed {
         unsafe { WarpHeap.realloc(block, layout, new_size) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller's contract.
-        unsafe { WarpHeap.dealloc(block, layout) }
+        unsafe {
+            if INLINE {
+                Heap::new(Gpu).free(block)
+            } else {
+                WarpHeap.dealloc(block, layout)
+            }
+        }
     }
 }

@@ -18,13 +18,13 @@ const MAX_ALIGN: usize = 64 << 10;
 #[unsafe(no_mangle)]
 extern "C" fn malloc(size: usize) -> *mut c_void {
     let align = (size & size.wrapping_neg()).clamp(MIN_ALIGN, MAX_ALIGN);
-    explained(Heap::new(Gpu).allocate(size, align)).cast()
+    explained(Heap::new(Gpu).allocate_apart(size, align)).cast()
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free(block: *mut c_void) {
     // SAFETY: the caller keeps C's contract for `free`.
-    unsafe { Heap::new(Gpu).free(block.cast()) }
+    unsafe { Heap::new(Gpu).free_apart(block.cast()) }
 }
 
 /// `alloc` calls this marker, and rust-cuda's back end does not define it. It is weak, so that it

@@ -43,6 +43,12 @@ impl Gate {
     pub fn rover(self) -> u32 {
         ROVER.get(self.0)
     }
+
+    /// Whether no claim is under way, and the rover is at no multiple of `cell`.
+    #[inline(always)]
+    pub(super) fn is_idle_off_grid(self, cell: u32) -> bool {
+        self.inside() == 0 && cell > 1 && !self.rover().is_multiple_of(cell)
+    }
 }
 
 /// How the heap stood a moment ago. It guides choices, and proves nothing.
@@ -53,6 +59,8 @@ pub struct Outlook {
     pub free: u32,
     /// Pages ever claimed, wrapping: it tells one slab from the last in the same place.
     pub stamp: u32,
+    pub(super) gate: Gate,
+    pub(super) released: u32,
 }
 
 impl<P: Platform> Pages<P> {
@@ -98,19 +106,21 @@ impl<P: Platform> Pages<P> {
             }
         }
         let is_empty = gate.inside() == 0 && free == pages - holes as u32;
-        self.rewind(gate, released, is_empty);
         Outlook {
             closed: gate.is_closed(),
             tight,
             free,
             stamp: claimed as u32,
+            gate: self.rewind(gate, released, is_empty),
+            released: released as u32,
         }
     }
 
     /// Sends the rover back to page 0 once nearly all that it passed has been released, which keeps
     /// slabs low and the top of the heap in one run. Any sooner, and it would keep meeting them.
+    /// Returns the gate as it was last seen.
     #[inline(always)]
-    fn rewind(self, mut gate: Gate, released: u64, mut is_empty: bool) {
+    fn rewind(self, mut gate: Gate, released: u64, mut is_empty: bool) -> Gate {
         let pages = self.geometry().pages;
         let unit = (pages / 1024).max(1).ilog2();
         let mark = MARK.get(MARK.of((released >> unit) as u32));
@@ -124,15 +134,25 @@ impl<P: Platform> Pages<P> {
                 passed - passed / 8
             };
             if !(is_empty && passed != 0 || passed > pages / 64 && since >= due as i32) {
-                return;
+                break;
             }
             let rewound = gate.0 & !(MARK.mask() | ROVER.mask()) | MARK.of(mark);
             let seen = self.0.compare_swap(global::GATE, gate.0, rewound, Relaxed);
             if seen == gate.0 {
-                return;
+                return Gate(rewound);
             }
             (gate, is_empty) = (Gate(seen), false);
         }
+        gate
+    }
+
+    /// Moves the rover on to a multiple of `cell`, unless the gate has changed.
+    #[inline(always)]
+    pub(super) fn align_rover(self, gate: Gate, cell: u32) {
+        let aligned = gate
+            .0
+            .wrapping_add(ROVER.of(cell - gate.rover() % cell.max(1)));
+        self.0.compare_swap(global::GATE, gate.0, aligned, Relaxed);
     }
 
     /// Starts a claim and moves the rover on by `pages`, unless the gate is closed.

@@ -2,12 +2,14 @@
 //! merge with no list and no lock.
 
 mod gate;
+mod grid;
 mod runs;
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 pub use gate::{Gate, Outlook};
+pub use grid::Grid;
 pub use runs::FreeRuns;
 
 use crate::bits;
@@ -135,17 +137,18 @@ impl<P: Platform> Pages<P> {
         }
     }
 
-    /// Claims at `rover`, or at the rover's next places, or by a search.
+    /// Claims multiples of `cell` pages where the rover stood at the `gate`, or at its next places,
+    /// or by a search.
     #[inline(always)]
-    pub fn claim(self, mut rover: u32, wish: Wish, free: u32) -> Run {
-        let mut turn = 1;
+    pub fn claim(self, gate: Gate, wish: Wish, cell: u32, free: u32) -> Run {
+        let (mut rover, mut turn) = (gate.rover(), 1);
         loop {
             let run = self.claim_at(rover, wish);
             if run.pages != 0 {
                 return run;
             }
             if turn == ROVER_TURNS || rover >= self.geometry().pages {
-                return self.search(wish, free, rover);
+                return self.search(wish, Grid::of(gate, cell), free, rover);
             }
             (rover, turn) = (self.rove(wish.most), turn + 1);
         }
@@ -155,7 +158,7 @@ impl<P: Platform> Pages<P> {
     ///
     /// Random places in the low part of the heap come first, so that searches seldom meet.
     #[inline(never)]
-    pub fn search(self, wish: Wish, free: u32, seed: u32) -> Run {
+    pub fn search(self, wish: Wish, grid: Grid, free: u32, seed: u32) -> Run {
         let pages = self.geometry().pages;
         if free < wish.unit {
             return Run::NONE;
@@ -174,9 +177,10 @@ impl<P: Platform> Pages<P> {
                 _ => 0..from,
             };
             for free_run in self.free_runs(starts, 2 * wish.most) {
-                let length = free_run.end - free_run.start;
-                if length >= wish.unit {
-                    let run = self.claim_at(place(free_run.start, length, wish.trim(length)), wish);
+                if free_run.end - free_run.start >= wish.unit
+                    && let Some(first) = grid.place(free_run, wish)
+                {
+                    let run = self.claim_at(first, wish);
                     if run.pages != 0 {
                         return run;
                     }
@@ -198,16 +202,5 @@ impl<P: Platform> Pages<P> {
             global::released(bits::scatter(run.first.0) >> 8),
             Update::Add(run.pages.into()),
         );
-    }
-}
-
-/// Where to put `pages` in a free run: at a buddy boundary, if the run holds as many from there.
-#[inline(always)]
-fn place(start: u32, length: u32, pages: u32) -> u32 {
-    let skipped = start.wrapping_neg() & (pages.next_power_of_two() - 1);
-    if skipped <= length % pages.max(1) {
-        start + skipped
-    } else {
-        start
     }
 }

@@ -9,24 +9,13 @@ use core::sync::atomic::Ordering;
 use crate::descriptor::Descriptor;
 use crate::geometry::LINE;
 
-/// Defines a function whose small structs travel in registers on a GPU, by C's convention. Rust's
-/// own may go through local memory, but rust-cuda cannot compile the other.
-macro_rules! in_registers {
-    ($(#[$attribute:meta])* $visibility:vis fn $($function:tt)*) => {
-        #[cfg(all(target_arch = "nvptx64", not(target_feature = "compute_50")))]
-        #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
-        $(#[$attribute])* $visibility extern "C" fn $($function)*
-        #[cfg(not(all(target_arch = "nvptx64", not(target_feature = "compute_50"))))]
-        $(#[$attribute])* $visibility fn $($function)*
-    };
-}
-pub(crate) use in_registers;
-
 /// A set of lanes of one warp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaneMask(pub u32);
 
 impl LaneMask {
+    pub(crate) const ALL: Self = Self(u32::MAX);
+
     #[inline(always)]
     pub(crate) fn count(self) -> u32 {
         self.0.count_ones()
@@ -93,6 +82,20 @@ pub enum Update {
     Xor(u64),
     Max(u64),
     Swap(u64),
+}
+
+impl Update {
+    /// What becomes of a word that holds `old`.
+    pub fn apply(self, old: u64) -> u64 {
+        match self {
+            Self::Add(value) => old.wrapping_add(value),
+            Self::And(value) => old & value,
+            Self::Or(value) => old | value,
+            Self::Xor(value) => old ^ value,
+            Self::Max(value) => old.max(value),
+            Self::Swap(value) => value,
+        }
+    }
 }
 
 /// A thread's place in its launch.

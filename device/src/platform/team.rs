@@ -38,7 +38,7 @@ macro_rules! with_team {
     ($platform:expr, $lanes:expr, |$team:ident| $body:expr) => {{
         use $crate::platform::team::{Solo, Warp};
         if $lanes.0 == u32::MAX {
-            let $team = Warp($platform, $crate::platform::LaneMask(u32::MAX));
+            let $team = Warp($platform, $crate::platform::LaneMask::ALL);
             $body
         } else if $lanes.0 & ($lanes.0.wrapping_sub(1)) == 0 {
             let $team = Solo;

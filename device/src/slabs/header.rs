@@ -112,6 +112,12 @@ impl State {
         WATCHED.is_set(self.0)
     }
 
+    /// Whether it goes into the class's half-free tally.
+    #[inline(always)]
+    pub fn is_sampled(self) -> bool {
+        SAMPLED.is_set(self.0)
+    }
+
     #[inline(always)]
     pub fn is_large(self) -> bool {
         LARGE.is_set(self.0)
@@ -137,8 +143,7 @@ impl State {
     /// What it adds to its class's half-free tally.
     #[inline(always)]
     pub fn half_free_pages(self, geometry: Geometry) -> u32 {
-        let counts =
-            SAMPLED.is_set(self.0) && 2 * self.free() >= self.slots() && !self.is_retired();
+        let counts = self.is_sampled() && 2 * self.free() >= self.slots() && !self.is_retired();
         if counts {
             geometry.sampling() * self.pages(geometry)
         } else {
@@ -152,7 +157,7 @@ impl State {
         let (from, to, slots) = (self.free(), self.free() + freed, self.slots());
         (from == 0)
             | (to == slots)
-            | ((2 * from < slots) & (2 * to >= slots) & SAMPLED.is_set(self.0))
+            | ((2 * from < slots) & (2 * to >= slots) & self.is_sampled())
             | self.is_watched()
     }
 

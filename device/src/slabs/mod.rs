@@ -5,6 +5,7 @@
 
 mod header;
 mod list;
+mod recent;
 mod search;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -93,14 +94,14 @@ impl<P: Platform> Slabs<P> {
         );
     }
 
-    /// Turns up to `wanted` free slots into promises, and returns the state before.
+    /// Turns `least` to `wanted` free slots into promises, and returns the state before.
     ///
-    /// It fails only if the slab has no room, or other threads changed its count twice.
+    /// It fails only if the slab has too little room, or other threads changed its count twice.
     #[inline(always)]
-    pub fn take(self, head: Page, class: Class, wanted: u32) -> Option<State> {
+    pub fn take(self, head: Page, class: Class, least: u32, wanted: u32) -> Option<State> {
         let mut before = self.state(head);
         for _ in 0..2 {
-            if before.class() != class || !before.has_room() {
+            if before.class() != class || !before.has_room() || before.free() < least {
                 break;
             }
             let after = before.with_free(before.free().saturating_sub(wanted));
@@ -160,16 +161,15 @@ impl<P: Platform> Slabs<P> {
                 Update::Add(change),
             );
         }
-        let (was, is) = (
-            before.half_free_pages(self.geometry()),
-            after.half_free_pages(self.geometry()),
-        );
-        if was != is {
-            let change = u64::from(is).wrapping_sub(was.into());
-            self.0.post(
-                self.geometry().tally(class, Tally::HalfFree),
-                Update::Add(change),
-            );
+        if before.is_sampled() {
+            let [was, is] = [before, after].map(|state| state.half_free_pages(self.geometry()));
+            if was != is {
+                let change = u64::from(is).wrapping_sub(was.into());
+                self.0.post(
+                    self.geometry().tally(class, Tally::HalfFree),
+                    Update::Add(change),
+                );
+            }
         }
         match (before.has_room(), after.has_room()) {
             (false, true) => List(self.0, class).insert(head, before.slots()),

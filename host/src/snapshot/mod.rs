@@ -22,8 +22,6 @@ pub struct Origin {
     pub geometry: Geometry,
     pub heap_bytes: u64,
     pub options: Options,
-    /// The most that the device runs at once, or 0 if their timing does not depend on the heap.
-    pub resident_threads: u32,
     /// From [`new_epoch`], when the heap was made or last reset.
     pub epoch: u64,
 }
@@ -65,8 +63,8 @@ impl Snapshot {
     }
 
     /// The high-water mark: the most bytes of pages that were ever taken at once since the heap was
-    /// made or reset, inside kernels too. Without [`Options::COMPACT`] it includes pages that were
-    /// taken only because there were plenty.
+    /// made or reset, inside kernels too. It includes pages that were taken only because there
+    /// were plenty.
     pub fn peak_bytes(&self) -> u64 {
         let marked = self.census().peak_pages(&self.words);
         let used = self.stats.live_bytes + self.stats.idle_bytes;
@@ -78,7 +76,7 @@ impl Snapshot {
     /// A size for [`Heap::builder`](crate::Heap::builder) that should serve all the work since the
     /// heap was made or reset, with 15% to spare. `None` if no heap is that large.
     ///
-    /// It is tight only with [`Options::COMPACT`]. If requests were refused it is a guess, which
+    /// It is tight only with [`Options::COUNTED`]. If requests were refused it is a guess, which
     /// counts each of them as a block that would have stayed.
     pub fn recommended_heap_size(&self) -> Option<u64> {
         sizing::recommend(self)

@@ -5,12 +5,12 @@
 use std::iter;
 
 use warpheap_device::Options;
-use warpheap_device::internal::{Class, GRAIN, Geometry};
+use warpheap_device::internal::{Class, ClassCount, GRAIN, Geometry};
 
 use super::Snapshot;
 use crate::{Error, MAX_HEAP_BYTES, MIN_HEAP_BYTES};
 
-/// Covers the slots that a heap which is not compact strands, and the change from run to run.
+/// Covers the slots that cursors strand, and the change from run to run.
 const HEADROOM: f64 = 1.15;
 /// Candidates have this many significant bits, so each is at most 3% above the last.
 const SIZE_BITS: u32 = 6;
@@ -97,72 +97,72 @@ pub fn estimate_heap_size(blocks: impl IntoIterator<Item = (u64, u64)>) -> Resul
 }
 
 pub(super) fn recommend(snapshot: &Snapshot) -> Option<u64> {
-    let (origin, demands) = (snapshot.origin, demands_at_peak(snapshot));
+    let origin = snapshot.origin;
+    let is_counted = origin.options.contains(Options::COUNTED);
+    let demands = if is_counted {
+        counted_demands(snapshot)
+    } else {
+        marked_demands(snapshot)
+    };
     if snapshot.stats().failed_requests != 0 {
         let larger = (origin.heap_bytes as f64 * HEADROOM) as u64;
         return smallest_heap(demands, larger.max(MIN_HEAP_BYTES));
     }
     let size = smallest_heap(demands, MIN_HEAP_BYTES).unwrap_or(MAX_HEAP_BYTES);
-    // A heap that takes pages freely reaches its capacity long before it is short of any.
-    let is_compact = origin.options.contains(Options::COMPACT);
-    Some(if is_compact {
+    // A heap takes pages freely, and so reaches its capacity long before it is short of any.
+    Some(if is_counted {
         size
     } else {
         size.min(origin.heap_bytes)
     })
 }
 
-/// The blocks that would fill the pages of the high-water mark, and those that were refused.
-///
-/// The empty end of each class's last slab is left out, since a smaller heap has smaller slabs.
-fn demands_at_peak(snapshot: &Snapshot) -> Vec<Demand> {
-    let (census, words) = (snapshot.census(), &snapshot.words);
+/// Each class's count, with the size of its slots. Runs of pages count page by page.
+fn rows(snapshot: &Snapshot) -> impl Iterator<Item = (Class, u64, ClassCount)> {
     let geometry = snapshot.origin.geometry;
-    let filling = |pages: f64, bytes: u64, empty_slabs: f64| {
-        let (slab_pages, slots, _) = slab(bytes.max(1), geometry);
-        let slabs = pages / slab_pages;
-        Demand::new(bytes, (slabs - empty_slabs).max(slabs / 2.0) * slots)
-    };
-    let mut demands = Vec::new();
-    let mut asked_for = Vec::new();
-    let mut unseen_pages = (snapshot.peak_bytes() / geometry.page_bytes()) as f64;
-    for class in (0..=geometry.classes()).map(Class) {
-        let count = census.class(words, class);
-        let (held, refused) = if class.0 < geometry.classes() {
-            let stride = geometry.stride(class).into();
-            (stride, stride)
+    (0..=geometry.classes()).map(Class).map(move |class| {
+        let count = snapshot.census().class(&snapshot.words, class);
+        if class.0 < geometry.classes() {
+            (class, geometry.stride(class).into(), count)
         } else {
-            let mean = count.pages * geometry.page_bytes() / count.slabs.max(1);
-            (mean, census.largest_refusal(words))
-        };
-        if count.pages != 0 {
-            let pinned = filling(count.pages as f64, held, 1.0).count;
-            demands.push(Demand::new(held, pinned.max(count.live_blocks as f64)));
-            unseen_pages -= count.pages as f64;
+            (class, geometry.page_bytes(), count)
         }
-        if count.failures != 0 {
-            demands.push(Demand::new(refused, count.failures as f64));
-        }
-        if count.was_asked_for {
-            asked_for.push(held);
-        }
-    }
-    let unseen_pages = unseen_pages.max(0.0);
-    if asked_for.is_empty() {
-        demands.push(Demand::new(geometry.page_bytes(), unseen_pages));
-        return demands;
-    }
+    })
+}
 
-    // The mark does not say whose the rest were, so they are shared among the classes ever used.
-    let classes = asked_for.len() as f64;
-    // Last slabs are half empty on average, which can be relied on only if they are many.
-    let empty_slabs = (0.5 - classes.sqrt().recip()).max(0.0);
-    let share = |&bytes: &u64| filling(unseen_pages / classes, bytes, empty_slabs);
-    let unseen: Vec<_> = asked_for.iter().map(share).collect();
-    let blocks: f64 = unseen.iter().map(|demand| demand.count).sum();
-    // With fewer blocks than the GPU runs threads, a slow heap may have held some of them back.
-    let scale = (f64::from(snapshot.origin.resident_threads) / blocks.max(1.0)).clamp(1.0, 2.0);
-    let scaled = |demand: &Demand| Demand::new(demand.bytes, demand.count * scale);
-    demands.extend(unseen.iter().map(scaled));
-    demands
+/// The pages of the high-water mark, and the blocks that were refused.
+fn marked_demands(snapshot: &Snapshot) -> Vec<Demand> {
+    let geometry = snapshot.origin.geometry;
+    let refused = rows(snapshot).map(|(class, stride, count)| {
+        let bytes = if class.0 < geometry.classes() {
+            stride
+        } else {
+            snapshot.census().largest_refusal(&snapshot.words)
+        };
+        Demand::new(bytes, count.failures as f64)
+    });
+    let pages = snapshot.peak_bytes() / geometry.page_bytes();
+    let marked = Demand::new(geometry.page_bytes(), pages as f64);
+    refused.chain([marked]).collect()
+}
+
+/// The blocks of the peak, and the free slots that live blocks pin.
+///
+/// Classes may have had their own peaks at different times. Each keeps the slots that it pins now,
+/// as far as it ever used them, and a share of what else was held at the peak.
+fn counted_demands(snapshot: &Snapshot) -> Vec<Demand> {
+    let page_bytes = snapshot.origin.geometry.page_bytes();
+    let held = rows(snapshot).map(|(_, stride, count)| {
+        let pinned = count.peak_demand.min(count.pages * page_bytes);
+        (stride, pinned as f64, (count.peak_demand - pinned) as f64)
+    });
+    let held: Vec<_> = held.collect();
+    let pinned: f64 = held.iter().map(|(_, pinned, _)| pinned).sum();
+    let gone: f64 = held.iter().map(|(_, _, gone)| gone).sum();
+    let peak = snapshot.census().peak_demand(&snapshot.words) as f64;
+    let live = (snapshot.stats().live_bytes as f64).min(pinned);
+    let share = ((peak - live) / gone.max(1.0)).clamp(0.0, 1.0);
+    let demand =
+        |(stride, pinned, gone)| Demand::new(stride, (pinned + gone * share) / stride as f64);
+    held.into_iter().map(demand).collect()
 }

@@ -113,7 +113,7 @@ gpu_test!(a_snapshot_from_before_a_trap_can_be_read_after_it, || {
 
 gpu_test!(the_high_water_mark_sees_inside_a_kernel, || {
     let builder = Heap::builder(256 * MIB).backing(Backing::Buffer);
-    let heap = builder.options(Options::COMPACT).build().unwrap();
+    let heap = builder.build().unwrap();
     let module = heap.attach(load()).unwrap();
     let _table = Table::new(1).launch(&module, "try_reserve", 100 * MIB);
     let snapshot = heap.snapshot().unwrap();
@@ -121,4 +121,13 @@ gpu_test!(the_high_water_mark_sees_inside_a_kernel, || {
     assert_eq!(snapshot.peak_bytes(), 100 * MIB);
     heap.reset().unwrap();
     assert_eq!(heap.snapshot().unwrap().peak_bytes(), 0);
+});
+
+gpu_test!(a_counted_heap_sizes_a_peak_inside_a_kernel, || {
+    let builder = Heap::builder(1024 * MIB).backing(Backing::Buffer);
+    let heap = builder.options(Options::COUNTED).build().unwrap();
+    let module = heap.attach(load()).unwrap();
+    let _table = Table::new(1).launch(&module, "try_reserve", 100 * MIB);
+    let size = heap.snapshot().unwrap().recommended_heap_size().unwrap();
+    assert!((110 * MIB..125 * MIB).contains(&size), "{size}");
 });

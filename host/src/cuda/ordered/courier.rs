@@ -6,8 +6,6 @@ use std::sync::{Arc, Mutex};
 use std::{mem, ptr};
 
 use cust::context::Context;
-use cust::device::Device;
-use cust::device::DeviceAttribute::{MaxThreadsPerMultiprocessor, MultiprocessorCount};
 use cust::module::Module;
 use warpheap_device::internal::Descriptor;
 
@@ -45,7 +43,6 @@ pub(super) struct Needs {
 pub(in crate::cuda) struct Courier {
     descriptor: Descriptor,
     heap_bytes: u64,
-    resident_threads: u32,
     epoch: AtomicU64,
     modules: Mutex<Modules>,
     /// Trays that nobody will read. Work on one may still be under way.
@@ -66,15 +63,7 @@ impl Courier {
         descriptor: Descriptor,
         heap_bytes: u64,
     ) -> Result<Arc<Self>, Error> {
-        let device = Device::get_device(tenancy.ordinal()).during("cuDeviceGet")?;
-        let count = |attribute| {
-            device
-                .get_attribute(attribute)
-                .during("cuDeviceGetAttribute")
-        };
-        let resident_threads = count(MultiprocessorCount)? * count(MaxThreadsPerMultiprocessor)?;
         Ok(Arc::new(Self {
-            resident_threads: resident_threads as u32,
             descriptor,
             heap_bytes,
             epoch: AtomicU64::new(new_epoch()),
@@ -93,7 +82,6 @@ impl Courier {
             geometry: self.descriptor.geometry,
             heap_bytes: self.heap_bytes,
             options: self.descriptor.options,
-            resident_threads: self.resident_threads,
             epoch: self.epoch.load(Relaxed),
         }
     }

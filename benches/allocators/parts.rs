@@ -5,6 +5,7 @@ use std::fs::File;
 use anyhow::{Context, Result, bail, ensure};
 use warpheap::internal::{Allocator, Kernel};
 use warpheap_host::Error;
+use warpheap_kernels::bodies::CHURN_BLOCKS;
 use warpheap_kernels::{Job, Sizes};
 
 use crate::measure::{Fill, Measurement, Work, job};
@@ -54,7 +55,7 @@ pub fn measure(arguments: &Arguments, parts: &[Part], results: &mut Results) -> 
 }
 
 fn churn(job: Job) -> Work {
-    Work::Kernel(Kernel::Churn, Job { rounds: 64, ..job })
+    Work::Kernel(Kernel::ChurnOnly, Job { rounds: 64, ..job })
 }
 
 impl Bench<'_> {
@@ -227,19 +228,22 @@ impl Bench<'_> {
     }
 
     /// The heap is filled with the churn's own sizes, and then ever more is freed at random.
+    /// A step is left out if the churn's blocks would not fit.
     fn fullness(&mut self) -> Result<()> {
+        const THREADS: u32 = 1 << 18;
         for (series, sizes) in SERIES {
-            let (stage, work) = (&mut self.warpheap(2 * GIB)?, churn(job(8192, sizes)));
+            let stage = &mut self.warpheap(BASELINE_HEAP_BYTES)?;
+            let work = churn(job(THREADS, sizes));
             self.record(RUST, &format!("fullness {series} 0"), work.measure(stage)?)?;
-            let mut fill = Fill::new(stage, 2 * GIB, sizes)?;
+            let mut fill = Fill::new(stage, BASELINE_HEAP_BYTES, sizes)?;
             ensure!(fill.ask(stage)?.corrupt == 0, "corrupt blocks");
+            let live_bytes = u64::from(THREADS * CHURN_BLOCKS * sizes.mean());
             for percent in [99, 95, 90, 75, 50, 25] {
                 fill.free(stage, 100 - percent, 0)?;
-                self.record(
-                    RUST,
-                    &format!("fullness {series} {percent}"),
-                    work.measure(stage)?,
-                )?;
+                if live_bytes < BASELINE_HEAP_BYTES / 100 * u64::from(100 - percent) {
+                    let workload = format!("fullness {series} {percent}");
+                    self.record(RUST, &workload, work.measure(stage)?)?;
+                }
             }
         }
         Ok(())

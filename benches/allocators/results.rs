@@ -121,7 +121,7 @@ pub const HEAPS: Sweep = Sweep {
 };
 pub const FULLNESS: Sweep = Sweep {
     name: "fullness",
-    title: "Churn as a 2 GiB heap fills",
+    title: "Churn as an 8 GiB heap fills",
     x: "% full",
     y: "µs",
 };

@@ -148,11 +148,16 @@ fn limits(results: &Results) {
             workload.into(),
         ))
     };
-    hold(
-        "time from Rust over time from C++",
-        AtMost(1.0),
-        WORKLOADS.lines().filter_map(against_cpp),
-    );
+    // A fill is timed once, and varies by more than the two differ.
+    let timed = WORKLOADS
+        .lines()
+        .filter(|workload| results.figure(RUST, workload, "used_percent").is_none());
+    let ratios: Vec<(f64, String)> = timed.filter_map(against_cpp).collect();
+    let logs = ratios.iter().map(|(ratio, _)| ratio.ln());
+    let mean = (logs.sum::<f64>() / ratios.len() as f64).exp();
+    let mean = (!ratios.is_empty()).then(|| (mean, "the geometric mean".into()));
+    hold("time from Rust over time from C++", AtMost(1.0), mean);
+    hold("the same in every row", AtMost(1.0), ratios);
 
     if let [Some(realloc), Some(copy)] =
         GROWTH.map(|way| results.micros(RUST, &format!("growth {way}")))

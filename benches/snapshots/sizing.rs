@@ -9,69 +9,81 @@ use warpheap_host::cust::module::Module;
 use warpheap_host::{Backing, Heap, Options};
 
 const RECORDED_HEAP_BYTES: u64 = 2 << 30;
-const THREADS: u32 = 1 << 20;
 const MOST_RATIO: f64 = 1.25;
-/// Those that ask for the same whatever the heap's size.
-const WORKLOADS: [Workload; 4] = [
-    Workload::Burst,
-    Workload::Mixed,
-    Workload::Churn,
-    Workload::Grow,
+/// Near the limit a size works in some runs and not in others.
+const RUNS: usize = 8;
+/// Each workload whose requests do not depend on the heap's size, and whether its peak is fixed.
+/// How many vectors are long at once depends on how quickly the heap answers.
+const WORKLOADS: [(Workload, bool); 4] = [
+    (Workload::Burst, true),
+    (Workload::Mixed, true),
+    (Workload::Churn, true),
+    (Workload::Grow, false),
 ];
 
-pub fn compare(module: &Arc<Module>) -> Result<bool> {
-    let runner = |bytes, options| {
-        let heap = Heap::builder(bytes)
-            .backing(Backing::Buffer)
-            .options(options);
-        Runner::new(
-            Gpu::with_module(heap.build()?, || Ok(Arc::clone(module)))?,
-            0,
-        )
-    };
-    println!("\nHeap sizes for {THREADS} threads (target: no refusal, and at most {MOST_RATIO}):");
-    println!(
-        "         recommended  refused    smallest  ratio  recorded again  refused  not compact"
-    );
-    let mut meets_target = true;
-    for workload in WORKLOADS {
-        let plan = Plan::new(workload, THREADS);
-        let refused = |bytes| {
-            anyhow::Ok(
-                plan.run(&runner(bytes, Options::empty())?, || ())?
-                    .tally
-                    .failed,
-            )
-        };
-        let measure = |bytes, options| {
-            let mut runner = runner(bytes, options)?;
-            runner.recorder = Some(Default::default());
-            plan.run(&runner, || ())?;
-            let mut recorder = runner.recorder.take().unwrap_or_default().into_inner();
-            let size = recorder.recording()?.report().recommended_heap_size();
-            size.context("no size is recommended")
-        };
-        let generous = measure(RECORDED_HEAP_BYTES, Options::empty())?;
-        let recommended = measure(RECORDED_HEAP_BYTES, Options::COMPACT)?;
-        let again = measure(recommended, Options::COMPACT)?;
-        let (refusals, refusals_again) = (refused(recommended)?, refused(again)?);
+struct Sizer<'a> {
+    module: &'a Arc<Module>,
+    plan: Plan,
+}
 
-        let (mut fails, mut works) = (recommended / 8, recommended + recommended / 4);
-        while works - fails > works / 100 {
-            let middle = fails.midpoint(works);
-            *(if refused(middle)? == 0 {
-                &mut works
-            } else {
-                &mut fails
-            }) = middle;
+impl Sizer<'_> {
+    fn runner(&self, bytes: u64, options: Options) -> Result<Runner> {
+        let builder = Heap::builder(bytes).backing(Backing::Buffer);
+        let heap = builder.options(options).build()?;
+        Runner::new(Gpu::with_module(heap, || Ok(Arc::clone(self.module)))?, 0)
+    }
+
+    fn recommended(&self, options: Options) -> Result<u64> {
+        let mut runner = self.runner(RECORDED_HEAP_BYTES, options)?;
+        runner.recorder = Some(Default::default());
+        self.plan.run(&runner, || ())?;
+        let mut recorder = runner.recorder.take().unwrap_or_default().into_inner();
+        let size = recorder.recording()?.report().recommended_heap_size();
+        size.context("no size is recommended")
+    }
+
+    fn works(&self, bytes: u64) -> Result<bool> {
+        for _ in 0..RUNS {
+            let outcome = self
+                .plan
+                .run(&self.runner(bytes, Options::empty())?, || ())?;
+            if outcome.tally.failed != 0 {
+                return Ok(false);
+            }
         }
-        let ratio = recommended as f64 / works as f64;
-        let [recommended, works, again, generous] =
-            [recommended, works, again, generous].map(|size| ByteSize(size).to_string());
-        println!(
-            "{workload:8}{recommended:>12}{refusals:>9}{works:>12}{ratio:>7.2}{again:>16}{refusals_again:>9}{generous:>13}"
-        );
-        meets_target &= refusals == 0 && ratio <= MOST_RATIO;
+        Ok(true)
+    }
+
+    /// The last size that works, going down from `bytes` in steps of 2%. `None` if that does not.
+    fn smallest(&self, mut bytes: u64) -> Result<Option<u64>> {
+        let mut smallest = None;
+        while self.works(bytes)? {
+            (smallest, bytes) = (Some(bytes), bytes - bytes / 50);
+        }
+        Ok(smallest)
+    }
+}
+
+pub fn compare(module: &Arc<Module>) -> Result<bool> {
+    println!("\nHeap sizes (target: no refusal, and for a fixed peak at most {MOST_RATIO}):");
+    println!("          threads  recommended    smallest  ratio  not counted");
+    let mut meets_target = true;
+    for (workload, is_fixed) in WORKLOADS {
+        for threads in [1 << 14, 1 << 20] {
+            let plan = Plan::new(workload, threads);
+            let sizer = Sizer { module, plan };
+            let recommended = sizer.recommended(Options::COUNTED)?;
+            let smallest = sizer.smallest(recommended)?;
+            let smallest = smallest.with_context(|| format!("{plan:?} was refused memory"))?;
+            let ratio = recommended as f64 / smallest as f64;
+            let [recommended, smallest, generous] =
+                [recommended, smallest, sizer.recommended(Options::empty())?]
+                    .map(|size| ByteSize(size).to_string());
+            println!(
+                "{workload:8}{threads:>9}{recommended:>13}{smallest:>12}{ratio:>7.2}{generous:>13}"
+            );
+            meets_target &= ratio <= MOST_RATIO || !is_fixed;
+        }
     }
     Ok(meets_target)
 }

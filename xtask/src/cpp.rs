@@ -10,6 +10,8 @@ use crate::device_library::DROP_IN_REGISTERS;
 use crate::toolchain;
 use crate::workspace::fresh_folder;
 
+pub const GRAPH: &str = "examples/cuda-cpp/graph.cu";
+
 /// Programs that check their own results on a GPU, each with its pkg-config package.
 pub const GPU_PROGRAMS: &[(&str, &str)] = &[
     ("capi/tests/api.cu", "warpheap"),
@@ -17,7 +19,7 @@ pub const GPU_PROGRAMS: &[(&str, &str)] = &[
     ("capi/tests/snapshots.cu", "warpheap"),
     ("examples/cuda-cpp/bezier.cu", "warpheap"),
     ("examples/cuda-cpp/divisors.cu", "warpheap"),
-    ("examples/cuda-cpp/graph.cu", "warpheap"),
+    (GRAPH, "warpheap"),
     ("examples/cuda-cpp/shapes.cu", "warpheap-malloc"),
 ];
 

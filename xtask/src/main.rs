@@ -43,6 +43,8 @@ enum Task {
     Dist(dist::Options),
     /// Build target/gpu-tests: the GPU tests, examples and benchmarks, to run on any machine
     GpuTests,
+    /// Build and run the dynamic graph's benchmark, which is in C++
+    Graph,
     /// Regenerate the PTX that warpheap-host ships
     Ptx,
     /// Run rustfmt, clippy and rustdoc on everything, for the host and for the GPU
@@ -76,6 +78,7 @@ fn run(task: Task) -> Result<()> {
         Task::Faults { names } => faults::run(sh, &names),
         Task::Dist(options) => dist::build(sh, &options).map(drop),
         Task::GpuTests => gpu_tests::build(sh),
+        Task::Graph => graph(sh),
         Task::Ptx => ptx::regenerate(sh),
         Task::Lint => lint::run(sh),
         Task::Examples => examples(sh),
@@ -122,6 +125,13 @@ fn test(sh: &Shell) -> Result<()> {
     )
     .run()?;
     Ok(())
+}
+
+fn graph(sh: &Shell) -> Result<()> {
+    let dist = dist::build(sh, &dist::Options::with_program(false))?;
+    let folder = workspace::fresh_folder(sh, "graph")?;
+    let program = cpp::compile(sh, &dist, cpp::GRAPH, "warpheap", &folder)?;
+    Ok(cmd!(sh, "{program}").run()?)
 }
 
 fn examples(sh: &Shell) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use warpheap_build::{Kernels, internal};
 use xshell::{Shell, cmd};
 
@@ -49,7 +49,23 @@ pub fn check(sh: &Shell) -> Result<()> {
             folder.join(format!("stress.sm_{sm}.ptx")),
         );
         sh.write_file(&path, compile(&stress.clone().architecture(sm))?)?;
-        cmd!(sh, "ptxas -arch={arch} {path} -o {cubin}").run()?;
+        let log = cmd!(sh, "ptxas --verbose -arch={arch} {path} -o {cubin}").read_stderr()?;
+        require_no_spills(&log).with_context(|| format!("on {arch}"))?;
+    }
+    Ok(())
+}
+
+/// `log` is what `ptxas --verbose` said of the stress kernels.
+fn require_no_spills(log: &str) -> Result<()> {
+    for kernel in ["allocate_only", "free_only", "churn_only"] {
+        let (_, rest) = log
+            .split_once(&format!("Function properties for {kernel}\n"))
+            .with_context(|| format!("ptxas says nothing of {kernel}"))?;
+        let frame = rest.lines().next().unwrap_or_default().trim();
+        ensure!(
+            frame.contains(" 0 bytes spill stores"),
+            "{kernel} has {frame}"
+        );
     }
     Ok(())
 }

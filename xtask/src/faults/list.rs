@@ -26,6 +26,14 @@ const fn kernel(name: &'static str) -> Test {
     }
 }
 
+const fn simulated(name: &'static str) -> Test {
+    Test {
+        package: "warpheap",
+        target: "simulated",
+        name,
+    }
+}
+
 pub const FAULTS: &[Fault] = &[
     // Weakened orderings.
     Fault {
@@ -214,6 +222,28 @@ pub const FAULTS: &[Fault] = &[
         sound: "| self.is_watched()",
         faulty: "",
         test: race("exhaustion::a_free_to_a_watched_slab_against_a_take"),
+    },
+    // Lost capacity, and refusals that are not honest.
+    Fault {
+        name: "rover-off-its-grid",
+        file: "pages/gate.rs",
+        sound: "self.0.compare_swap(global::GATE, gate.0, aligned, Relaxed);",
+        faulty: "",
+        test: simulated("exhaustion::a_fill_is_not_packed_around_the_empty_slabs_of_other_sizes"),
+    },
+    Fault {
+        name: "search-off-its-grid",
+        file: "pages/grid.rs",
+        sound: "is_strict: is_kept && !gate.is_tight(),",
+        faulty: "is_strict: false,",
+        test: simulated("exhaustion::a_fill_is_not_packed_around_the_empty_slabs_of_other_sizes"),
+    },
+    Fault {
+        name: "tentative-refusal-counted",
+        file: "heap/insist.rs",
+        sound: " & !request.is_tentative()",
+        faulty: "",
+        test: simulated("reuse::room_to_double_is_never_the_cause_of_a_refusal"),
     },
     // What a compiler might do.
     Fault {

@@ -43,5 +43,23 @@ pub fn with_slow_paths_apart(ptx: &str) -> String {
         edited += CALL;
         edited += call;
     }
+    // Formatting calls through pointers, which may recurse, and `ptxas` then sizes no stack.
+    if edited.len() > ptx.len() && ptx.contains(".callprototype") {
+        edited += &kernel_list(ptx);
+    }
     edited
+}
+
+/// The address and length of the kernels' names, by which `warpheap-host` makes room for the slow
+/// paths on their stacks.
+fn kernel_list(ptx: &str) -> String {
+    let signatures = ptx.split(".entry ").skip(1);
+    let names: Vec<_> = signatures.filter_map(|it| it.split('(').next()).collect();
+    let names = names.join(" ");
+    let bytes: Vec<_> = names.bytes().map(|byte| byte.to_string()).collect();
+    let (length, bytes) = (names.len(), bytes.join(", "));
+    format!(
+        ".global .b8 warpheap_kernel_names[{length}] = {{{bytes}}};\n\
+         .visible .global .align 8 .u64 WARPHEAP_UNSIZED_KERNELS[2] = {{warpheap_kernel_names, {length}}};\n"
+    )
 }

@@ -23,7 +23,7 @@ pub fn limit(ptx: &str, registers: u32) -> String {
         limited += line;
         limited.push('\n');
     }
-    if registers <= PLENTY {
+    if registers <= PLENTY && ptx.contains(".entry ") {
         limited = allocator::with_slow_paths_apart(&limited);
     }
     limited

@@ -13,6 +13,7 @@ use super::context::{Tenancy, lock, wait_for_device};
 use super::limits::Limits;
 use super::ordered::Courier;
 use super::pinned::Pinned;
+use super::stack;
 use super::store::Store;
 use crate::report::Extent;
 use crate::{DeviceAddress, Error, Stats, internal};
@@ -119,9 +120,11 @@ impl Heap {
     /// Makes the module's kernels allocate from this heap, until the heap is dropped.
     ///
     /// The module comes back shared, so that the heap can detach it if it is still loaded then.
+    /// The stack limit rises if the module's kernels need it for the allocator.
     pub fn attach(&self, module: impl Into<Arc<Module>>) -> Result<Arc<Module>, Error> {
         let module = module.into();
         self.add(|| Attachment::of_module(&module))?;
+        self.when_quiet(|_| stack::make_room(&module))?;
         Ok(module)
     }
 

@@ -10,6 +10,7 @@ mod leaks;
 mod limits;
 mod ordered;
 mod pinned;
+mod stack;
 mod store;
 
 pub use builder::{Backing, HeapBuilder};

@@ -65,6 +65,15 @@ kernel!(zeroed_vec, |slot, _, size| {
     *slot = vec![0u8; size].leak().as_ptr() as u64;
 });
 
+// Its frame is larger than the default stack.
+kernel!(push_from_array, |slot, index, size| {
+    let mut array = [0_u32; 512];
+    (0..size).for_each(|step| array[(index + step) * 7 % 512] += 1);
+    let mut copy = Vec::new();
+    array.iter().for_each(|&count| copy.push(count));
+    *slot = copy.iter().map(|&count| u64::from(count)).sum();
+});
+
 kernel!(push, |slot, _, size| {
     let mut bytes = Vec::new();
     (0..size).for_each(|byte| bytes.push(byte as u8));

@@ -229,6 +229,14 @@ gpu_test!(a_module_of_another_context_is_refused, || {
     ));
 });
 
+gpu_test!(a_large_frame_leaves_room_for_the_slow_path, || {
+    let (heap, module) = attached(64 * MIB, Backing::Buffer);
+    assert!(heap.limits().unwrap().stack_bytes >= 3 * KIB);
+    let table = Table::new(10_000).launch(&module, "push_from_array", 99);
+    heap.check().unwrap();
+    assert!(table.slots().iter().all(|sum| sum.get() == 99));
+});
+
 gpu_test!(the_stack_and_the_launch_pool_are_set_and_read_back, || {
     let builder = Heap::builder(64 * MIB);
     let error = builder.clone().stack_size(GIB).build().unwrap_err();

@@ -69,7 +69,7 @@ pub fn compare(module: &Arc<Module>) -> Result<bool> {
     println!("          threads  recommended    smallest  ratio  not counted");
     let mut meets_target = true;
     for (workload, is_fixed) in WORKLOADS {
-        for threads in [1 << 14, 1 << 20] {
+        for threads in [1 << 14, 600_000, 1 << 20] {
             let plan = Plan::new(workload, threads);
             let sizer = Sizer { module, plan };
             let recommended = sizer.recommended(Options::COUNTED)?;

@@ -293,7 +293,7 @@ pub unsafe fn grow_by_copying(machine: impl Machine, job: &Job) {
 unsafe fn push_and_check(machine: impl Machine, job: &Job, mut vec: impl WordVec) {
     let first = mix(job.tag(machine.index()));
     let work = |worker: &mut Worker<_>| {
-        let tally = &mut worker.tally;
+        let (tally, mut growths, mut words) = (&mut worker.tally, 0_u32, 0_u32);
         for nth in 0..job.size(machine.index()).div_ceil(4) {
             let capacity = vec.capacity();
             if !vec.try_push(first.wrapping_add(nth)) {
@@ -301,11 +301,11 @@ unsafe fn push_and_check(machine: impl Machine, job: &Job, mut vec: impl WordVec
                 break;
             }
             if vec.capacity() != capacity {
-                tally.allocations += 1;
-                tally.frees += 1;
-                tally.bytes += 4 * vec.capacity() as u64;
+                (growths, words) = (growths + 1, words + vec.capacity() as u32);
             }
         }
+        (tally.allocations, tally.frees) = (growths.into(), growths.into());
+        tally.bytes = 4 * u64::from(words);
         let mut wrong = 0;
         for (nth, word) in vec.iter().enumerate() {
             // SAFETY: a reference is valid to read.

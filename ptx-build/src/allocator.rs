@@ -6,11 +6,14 @@ const MOST_COPIES: usize = 24;
 
 const FAST_PATHS: &[&str] = &["allocate_apart", "free_apart"];
 const SLOW_PATHS: &[&str] = &[
+    "conclude_apart",
     "retake_apart",
     "finish_apart",
     "tally_apart",
     "finish_free_apart",
 ];
+
+const KERNEL_LIST: &str = ".weak .global .align 8 .u64 WARPHEAP_UNSIZED_KERNELS[2]";
 
 const CALL: &str = "call.uni";
 
@@ -45,7 +48,7 @@ pub fn with_slow_paths_apart(ptx: &str) -> String {
     }
     // Formatting calls through pointers, which may recurse, and `ptxas` then sizes no stack.
     if edited.len() > ptx.len() && ptx.contains(".callprototype") {
-        edited += &kernel_list(ptx);
+        edited = edited.replacen(&format!("{KERNEL_LIST};"), &kernel_list(ptx), 1);
     }
     edited
 }
@@ -60,6 +63,6 @@ fn kernel_list(ptx: &str) -> String {
     let (length, bytes) = (names.len(), bytes.join(", "));
     format!(
         ".global .b8 warpheap_kernel_names[{length}] = {{{bytes}}};\n\
-         .visible .global .align 8 .u64 WARPHEAP_UNSIZED_KERNELS[2] = {{warpheap_kernel_names, {length}}};\n"
+         {KERNEL_LIST} = {{warpheap_kernel_names, {length}}};"
     )
 }

@@ -63,23 +63,29 @@ fn each_configuration_gets_its_own_ptx() {
     }
 }
 
-/// The PTX of a crate on warpheap that has this many kernels, each of which frees a block.
-fn freeing(kernels: usize, registers: u32) -> String {
+/// The PTX of a crate that has these kernels, on warpheap.
+fn on_warpheap(kernels: &str, registers: u32) -> String {
     let root = TempDir::new().unwrap();
     let device = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("device");
     let tail = format!("[dependencies]\nwarpheap-device.path = {device:?}\n");
-    let mut source = "#![no_std] #![feature(abi_ptx)] #![deny(warnings)] extern crate alloc;
-        warpheap_device::install!(panic_handler);"
-        .to_owned();
-    for index in 0..kernels {
-        source += &format!(
+    let source = format!(
+        "#![no_std] #![feature(abi_ptx)] #![deny(warnings)] extern crate alloc;
+        warpheap_device::install!(panic_handler); {kernels}"
+    );
+    write_crate(root.path(), "on-warpheap", &tail, &source);
+    internal::ptx(&Kernels::new(root.path()).max_registers(registers), cache()).unwrap()
+}
+
+/// The same, with this many kernels that each free a block.
+fn freeing(kernels: usize, registers: u32) -> String {
+    let kernel = |index| {
+        format!(
             "#[unsafe(no_mangle)] unsafe extern \"ptx-kernel\" fn free_{index}(all: *mut *mut u8) {{
                 drop(unsafe {{ alloc::boxed::Box::from_raw(*all.add({index})) }})
             }}"
-        );
-    }
-    write_crate(root.path(), "freeing", &tail, &source);
-    internal::ptx(&Kernels::new(root.path()).max_registers(registers), cache()).unwrap()
+        )
+    };
+    on_warpheap(&(0..kernels).map(kernel).collect::<String>(), registers)
 }
 
 #[test]
@@ -94,6 +100,19 @@ fn the_fast_paths_are_copied_only_into_few_places() {
 fn the_slow_paths_are_kept_apart_where_registers_are_short() {
     let is_apart = |registers| freeing(1, registers).contains("mov.b64 apart");
     assert_eq!([64, 255].map(is_apart), [true, false]);
+}
+
+#[test]
+#[ignore = "needs rust-src"]
+fn kernels_that_may_format_a_panic_are_listed() {
+    let ptx = on_warpheap(
+        "#[unsafe(no_mangle)] unsafe extern \"ptx-kernel\" fn ab(out: *mut *const u8, size: usize) {
+            unsafe { *out = alloc::vec![1; size].leak().as_ptr() }
+        }",
+        64,
+    );
+    assert!(ptx.contains("warpheap_kernel_names[2] = {97, 98};"));
+    assert!(ptx.contains("WARPHEAP_UNSIZED_KERNELS[2] = {warpheap_kernel_names, 2};"));
 }
 
 #[test]

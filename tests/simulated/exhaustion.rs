@@ -201,9 +201,10 @@ fn large_blocks_of_mixed_lengths_lie_side_by_side() {
     let heap = SimHeap::new(64 * MIB);
     let (shadow, hundredth) = (Shadow::of(&heap), heap.addresses().len() / 100);
     heap.launch(1, 0, |thread| {
-        for percent in [10, 30, 31, 28] {
-            assert!(shadow.allocate(thread, percent * hundredth).is_some());
+        for percent in [40, 10, 31, 18] {
+            shadow.allocate(thread, percent).unwrap();
             shadow.free(thread, shadow.allocate(thread, 100).unwrap());
+            assert!(shadow.allocate(thread, percent * hundredth).is_some());
         }
     });
 }

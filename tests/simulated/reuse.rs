@@ -32,10 +32,10 @@ fn room_to_double_is_never_the_cause_of_a_refusal() {
     let heap = SimHeap::new(MIB);
     let (shadow, geometry) = (Shadow::of(&heap), heap.geometry());
     heap.launch(1, 0, |thread| {
-        let [block, _] = [16, 32].map(|size| shadow.allocate(thread, size).unwrap());
-        // The heap has no page left, and does not know it yet.
-        let rest = u64::from(geometry.pages() - 2) * geometry.page_bytes();
-        shadow.allocate(thread, rest as usize).unwrap();
+        // These leave no page, and the heap does not know it yet.
+        let most = u64::from(geometry.pages() - 2) * geometry.page_bytes();
+        let sizes = [most as usize, 16, 32];
+        let [_, block, _] = sizes.map(|size| shadow.allocate(thread, size).unwrap());
         // SAFETY: the block is this thread's.
         assert!(!unsafe { thread.heap().reallocate(block, 32, 8) }.is_null());
     });

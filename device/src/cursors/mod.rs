@@ -34,13 +34,6 @@ pub enum Duty {
     Share,
 }
 
-/// Whether a class has many pages in a slab, and few slots. Each cursor in use strands half a slab
-/// when the requests end, so warps that want many classes share few cursors for these.
-#[inline(always)]
-pub fn is_bulky(geometry: Geometry, stride: u32) -> bool {
-    stride > 1 << geometry.page_shift >> 4
-}
-
 /// One cursor's place.
 #[derive(Clone, Copy)]
 pub struct Shard<P> {

@@ -1,8 +1,8 @@
 //! Giving a cursor its next batch, and deciding how large that is.
 
-use core::sync::atomic::Ordering::{AcqRel, Relaxed};
+use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
-use super::{Cursor, HAD_BATCH, Shard, is_bulky};
+use super::{Cursor, HAD_BATCH, Shard};
 use crate::geometry::{Shape, Tally};
 use crate::pages::{Pages, Run, Wish};
 use crate::platform::{Platform, Update};
@@ -50,7 +50,7 @@ impl<P: Platform> Shard<P> {
                 let mut batch = Cursor::NONE;
                 if run.pages != 0 {
                     let state = State::new(self.class, shape.slots, false, outlook.stamp);
-                    batch = self.publish(run, shape, state, drawn, lanes);
+                    batch = self.publish(run, shape, state, [drawn, now], lanes);
                 }
                 pages.leave(run.pages);
                 if run.pages != 0 {
@@ -70,7 +70,7 @@ impl<P: Platform> Shard<P> {
         match () {
             () if is_mixed => (
                 slots,
-                5 - u32::from(is_bulky(self.geometry(), self.stride())),
+                5 - u32::from(self.geometry().is_bulky(self.stride())),
             ),
             // Each refill may split such a warp further, for good, so there must be few.
             () if lanes < NARROW_GROUP => (slots.max(2 * drawn.limit()), 3),
@@ -101,10 +101,20 @@ impl<P: Platform> Shard<P> {
         (shape, slabs.min(Cursor::MOST_SLABS))
     }
 
-    /// Makes slabs of `run` and puts them in the cursor. Only inside the gate.
+    /// Makes slabs of `run` and puts them in the cursor, which was `drawn` from and seen `earlier`.
+    /// Only inside the gate.
     #[inline(always)]
-    fn publish(self, run: Run, shape: Shape, state: State, drawn: Cursor, lanes: u32) -> Cursor {
-        let now = self.peek();
+    fn publish(
+        self,
+        run: Run,
+        shape: Shape,
+        state: State,
+        [drawn, earlier]: [Cursor; 2],
+        lanes: u32,
+    ) -> Cursor {
+        // A cursor with no batch has no tickets to give back, which spares two round trips.
+        let had_batch = drawn.limit() != 0;
+        let now = if had_batch { self.peek() } else { earlier };
         let slabs = Slabs(self.platform).create(run, shape.pages, self.stride(), state);
         self.platform.post(
             self.geometry().tally(self.class, Tally::Makers),
@@ -125,7 +135,11 @@ impl<P: Platform> Shard<P> {
             .platform
             .small_quotient(32 * arrivals + batch.limit() - 1, batch.limit());
         let next = next.with_margin(needed.max(u32::from(drawn.margin() != 0 && slabs > 1)));
-        // Releases to `draw` and `drain`, and acquires the old batch for `give_back`.
+        // Either releases to `draw` and `drain`. The swap acquires the old batch for `give_back`.
+        if !had_batch {
+            self.platform.store(self.word(), next.0, Release);
+            return batch;
+        }
         let old = Cursor(
             self.platform
                 .fetch(self.word(), Update::Swap(next.0), AcqRel),

@@ -59,6 +59,19 @@ impl Geometry {
         stride & !(u32::MAX << self.page_shift) == 0
     }
 
+    /// Whether a class has many pages in a slab, and few slots.
+    #[inline(always)]
+    pub fn is_bulky(self, stride: u32) -> bool {
+        stride > 1 << self.page_shift >> 4
+    }
+
+    /// How often the shards are halved for warps that want many classes. They put little load on
+    /// each, and every cursor in use strands a part of a slab when the requests end.
+    #[inline(always)]
+    pub fn narrowing(self, stride: u32) -> u32 {
+        if self.is_bulky(stride) { 5 } else { 3 }
+    }
+
     /// The pages that hold `bytes`.
     #[inline(always)]
     pub fn pages_for(self, bytes: u32) -> u32 {

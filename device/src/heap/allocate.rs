@@ -2,7 +2,7 @@
 
 use super::promise::Promise;
 use super::{Attempt, Heap};
-use crate::cursors::{Cursor, Shard, is_bulky};
+use crate::cursors::{Cursor, Shard};
 use crate::geometry::{Class, GRAIN, Page, Slot};
 use crate::platform::team::{Team, with_team};
 use crate::platform::{LaneMask, Platform};
@@ -21,7 +21,7 @@ pub struct Request {
 const TENTATIVE: usize = 3;
 
 impl Request {
-    /// A request whose refusal is no failure, since its caller can do with less.
+    /// A request for [`Heap::allocate_apart`] that settles for half its size.
     #[inline(always)]
     pub fn tentative(size: usize) -> Self {
         Self {
@@ -64,7 +64,12 @@ impl<P: Platform> Heap<P> {
     /// The same, as one copy for the whole kernel. `warpheap-build` knows this name.
     #[inline(never)]
     pub fn allocate_apart(self, size: usize, align: usize) -> *mut u8 {
-        self.allocate(size, align)
+        let attempt = self.attempt(size, align);
+        if attempt.unfinished().is_empty() {
+            return attempt.block();
+        }
+        // Nothing is kept across this call, which leaves the registers to this function's callers.
+        self.conclude_apart(size, align, attempt)
     }
 
     /// The first half of [`Heap::allocate`]. It calls nothing, so that it saves no registers when
@@ -151,16 +156,15 @@ impl<P: Platform> Heap<P> {
         (if has_slabs { class } else { NO_CLASS }, stride)
     }
 
-    /// A warp that wants many classes puts little load on each, and so uses fewer shards.
     #[inline(always)]
     fn shard(self, class: Class, stride: u32, is_mixed: bool) -> Shard<P> {
-        let narrowing = match (is_mixed, is_bulky(self.0.descriptor().geometry, stride)) {
-            (false, _) => 0,
-            (true, false) => 3,
-            (true, true) => 5,
+        let geometry = self.0.descriptor().geometry;
+        let narrowing = if is_mixed {
+            geometry.narrowing(stride)
+        } else {
+            0
         };
-        let index =
-            self.0.warp_hint() & self.0.descriptor().geometry.shards.wrapping_sub(1) >> narrowing;
+        let index = self.0.warp_hint() & geometry.shards.wrapping_sub(1) >> narrowing;
         Shard {
             platform: self.0,
             class,

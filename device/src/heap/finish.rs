@@ -3,7 +3,7 @@
 use super::allocate::{Request, is_mixed};
 use super::promise::Promise;
 use super::{Attempt, Heap};
-use crate::cursors::Shard;
+use crate::cursors::{Cursor, Shard};
 use crate::platform::team::{Team, Warp};
 use crate::platform::{LaneMask, Platform};
 use crate::slabs::Slabs;
@@ -13,6 +13,26 @@ impl<P: Platform> Heap<P> {
     #[inline(never)]
     pub(super) fn finish_apart(self, size: usize, align: usize, attempt: Attempt) -> *mut u8 {
         self.finish(size, align, attempt)
+    }
+
+    /// All that follows an unfinished attempt. `warpheap-build` knows this name.
+    #[inline(never)]
+    pub(super) fn conclude_apart(self, size: usize, align: usize, mut attempt: Attempt) -> *mut u8 {
+        let lanes = attempt.unfinished();
+        if attempt.may_retake() {
+            attempt = self.retake_apart(size, align, attempt);
+            if attempt.unfinished().is_empty() {
+                return attempt.block();
+            }
+        }
+        let mut block = self.finish(size, align, attempt);
+        let settles = block.is_null() & Request { size, align }.is_tentative();
+        let settlers = self.0.ballot(lanes, settles);
+        if settles {
+            let undrawn = Attempt::of_draw(Cursor::NONE, 0).among(settlers);
+            block = self.finish_plain(size / 2, 1, undrawn);
+        }
+        block
     }
 
     /// The second half of [`Heap::allocate`], for every lane of an unfinished attempt.

@@ -15,6 +15,8 @@ use crate::survey::{Finding, Patience, Survey, Verdict};
 /// What a leader tells its group, if not the count of free pages.
 const REFUSED: u32 = u32::MAX;
 const CLOSED: u32 = u32::MAX - 1;
+/// A survey should come first.
+const CLUTTERED: u32 = u32::MAX - 2;
 
 impl<P: Platform> Heap<P> {
     /// Gets a run for each lane of `lanes`, unless its request is refused.
@@ -44,7 +46,7 @@ impl<P: Platform> Heap<P> {
             if rank == 0 {
                 verdict = survey.verdict();
                 (gate, free) =
-                    self.enter_for(needed + slack, group.count(), verdict, &mut patience);
+                    self.enter_for(needed + slack, group.count(), turn, verdict, &mut patience);
             }
             let (gate, free) = (
                 Gate(team.shuffle_wide(gate.0, leader)),
@@ -54,7 +56,7 @@ impl<P: Platform> Heap<P> {
             // Puts the lanes' claims after their leader's entry, and before its leaving.
             team.sync();
             let (inside, wish) = (
-                free < CLOSED,
+                free < CLUTTERED,
                 Wish {
                     unit: needed + slack,
                     most: needed + slack,
@@ -77,7 +79,7 @@ impl<P: Platform> Heap<P> {
             }
             team.sync();
             let served = team.ballot(run.pages != 0) & group;
-            let failed = inside & searches & (served != group);
+            let failed = inside & searches & (served != group) | (free == CLUTTERED);
             if (run.pages > 1) & served.above(team.lane()).is_empty() {
                 self.0
                     .store(global::LAST_LARGE, run.first.0.into(), Relaxed);
@@ -102,7 +104,7 @@ impl<P: Platform> Heap<P> {
                     Promise::NONE
                 };
             }
-            turn += u32::from(inside);
+            turn += u32::from(free != CLOSED);
         }
     }
 
@@ -112,6 +114,7 @@ impl<P: Platform> Heap<P> {
         self,
         length: u32,
         lanes: u32,
+        turn: u32,
         verdict: Verdict,
         patience: &mut Patience,
     ) -> (Gate, u32) {
@@ -123,7 +126,10 @@ impl<P: Platform> Heap<P> {
         if outlook.closed {
             return (Gate(0), CLOSED);
         }
-        pages.align_for_blocks(outlook, length, |page| Slabs(self.0).state(page).is_large());
+        let is_large = |page| Slabs(self.0).state(page).is_large();
+        if pages.align_for_blocks(outlook, length, is_large) && turn == 0 {
+            return (Gate(0), CLUTTERED);
+        }
         let runs = lanes.min(outlook.free / length.max(1));
         let gate = pages.enter(runs * length);
         gate.map_or((Gate(0), CLOSED), |gate| (gate, outlook.free))

@@ -78,7 +78,11 @@ impl<P: Platform> Heap<P> {
         if usable >= size.max(1) && block as usize & (align - 1) == 0 {
             return block;
         }
-        let (moved, kept) = (self.larger_block(usable, size, align), usable.min(size));
+        let (request, kept) = (
+            self.larger(usable, Request { size, align }),
+            usable.min(size),
+        );
+        let moved = self.allocate_apart(request.size, request.align);
         if !moved.is_null() {
             type Raw = core::mem::MaybeUninit<Grain>;
             for index in 0..kept.div_ceil(GRAIN as usize) {
@@ -92,7 +96,7 @@ impl<P: Platform> Heap<P> {
             }
             if self.is_checked() {
                 // SAFETY: the block is new, and has that size.
-                unsafe { MarkedSlot::mend_guard(moved, size) };
+                unsafe { MarkedSlot::mend_guard(moved, self.checked_size(moved)) };
             }
             // SAFETY: the block is the caller's.
             unsafe { self.free_apart(block) };
@@ -100,28 +104,19 @@ impl<P: Platform> Heap<P> {
         moved
     }
 
-    /// A new block for one that has outgrown its `usable` bytes.
+    /// What to ask for a block that has outgrown its `usable` bytes.
     ///
     /// A small block that doubles gets room to double again in place, unless the heap is short.
     #[inline(always)]
-    fn larger_block(self, usable: usize, size: usize, align: usize) -> *mut u8 {
-        let doubles = usable != 0 && (2 * usable..=MOST_DOUBLED).contains(&size);
-        let mut tentative = doubles
-            && align <= GRAIN as usize
+    fn larger(self, usable: usize, request: Request) -> Request {
+        let doubles = usable != 0 && (2 * usable..=MOST_DOUBLED).contains(&request.size);
+        if doubles
+            && request.align <= GRAIN as usize
             && !self.is_checked()
-            && !Pages(self.0).gate().is_tight();
-        // One call, so that the lanes of a warp stay together.
-        loop {
-            let request = if tentative {
-                Request::tentative(2 * size)
-            } else {
-                Request { size, align }
-            };
-            let block = self.allocate_apart(request.size, request.align);
-            if !(tentative && block.is_null()) {
-                return block;
-            }
-            tentative = false;
+            && !Pages(self.0).gate().is_tight()
+        {
+            return Request::tentative(2 * request.size);
         }
+        request
     }
 }

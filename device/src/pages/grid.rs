@@ -36,10 +36,15 @@ impl Grid {
         }
     }
 
+    #[inline(always)]
+    pub fn is_kept(self) -> bool {
+        self.cell > 1
+    }
+
     /// Where to put a wish in a free run that holds at least its unit.
     #[inline(always)]
     pub(super) fn place(self, run: Range<u32>, wish: Wish) -> Option<u32> {
-        if self.cell <= 1 {
+        if !self.is_kept() {
             return Some(buddy_place(run, wish));
         }
         let first = run.start + (self.cell - 1) - (run.start + self.cell - 1) % self.cell;
@@ -76,13 +81,21 @@ impl<P: Platform> Pages<P> {
     }
 
     /// Starts a grid for large blocks, unless the last one is live: blocks of mixed lengths pack
-    /// best side by side.
+    /// best side by side. For a cell so long that a gap before it would matter, it returns true
+    /// instead, and a survey should take back the empty slabs.
     #[inline(always)]
-    pub fn align_for_blocks(self, outlook: Outlook, cell: u32, is_large: impl Fn(Page) -> bool) {
-        if outlook.gate.is_idle_off_grid(cell)
-            && !is_large(Page(self.0.load(global::LAST_LARGE, Relaxed) as u32))
-        {
+    pub fn align_for_blocks(
+        self,
+        outlook: Outlook,
+        cell: u32,
+        is_large: impl Fn(Page) -> bool,
+    ) -> bool {
+        let is_first = outlook.gate.is_idle_off_grid(cell)
+            && !is_large(Page(self.0.load(global::LAST_LARGE, Relaxed) as u32));
+        let is_short = cell <= self.geometry().pages / 64;
+        if is_first && is_short {
             self.align_rover(outlook.gate, cell);
         }
+        is_first && !is_short && !outlook.tight
     }
 }

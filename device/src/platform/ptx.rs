@@ -14,6 +14,8 @@ use crate::geometry::{Geometry, LINE};
 global_asm!(
     ".weak .const .align 8 .b8 WARPHEAP_DESCRIPTOR[{bytes}];",
     concat!(".weak .const .b8 ", crate::descriptor::version_symbol!(), ";"),
+    // `warpheap-build` may fill this in. It is always there, since tools report a failed look-up.
+    ".weak .global .align 8 .u64 WARPHEAP_UNSIZED_KERNELS[2];",
     bytes = const size_of::<Descriptor>(),
 );
 

@@ -4,7 +4,6 @@
 //! the kernel's own frame. `warpheap-build` lists the kernels of such a module.
 
 use cust::context::ResourceLimit;
-use cust::error::CudaError;
 use cust::function::FunctionAttribute;
 use cust::memory::CopyDestination;
 use cust::module::Module;
@@ -18,12 +17,13 @@ const SLOW_PATH_BYTES: u64 = 1024;
 
 /// Raises the stack limit, if need be, to hold the largest listed frame and a slow path.
 pub(super) fn make_room(module: &Module) -> Result<(), Error> {
-    let list = match module.get_global::<[u64; 2]>(c"WARPHEAP_UNSIZED_KERNELS") {
-        Err(CudaError::NotFound) => return Ok(()),
-        result => result.during("cuModuleGetGlobal")?,
-    };
+    let list = module.get_global::<[u64; 2]>(c"WARPHEAP_UNSIZED_KERNELS");
+    let list = list.during("cuModuleGetGlobal")?;
     let mut place = [0; 2];
     list.copy_to(&mut place).during("cuMemcpyDtoH")?;
+    if place[1] == 0 {
+        return Ok(());
+    }
     let mut names = vec![0_u8; place[1] as usize];
     driver::download(place[0], &mut names)?;
 

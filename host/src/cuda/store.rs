@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use cust::error::CudaError;
 use cust::memory::{DeviceBuffer, mem_get_info};
-use warpheap_device::internal::{Geometry, Word, format};
+use warpheap_device::internal::{Geometry, Page, Slot, Word, format};
 
 use super::context::{Tenancy, wait_for_device};
 use super::driver::{self, During};
@@ -93,9 +93,14 @@ impl Store {
         let geometry = self.placement.geometry;
         let mut prefix = vec![0; geometry.prefix_words()];
         format(geometry, &self.placement.holes, &mut prefix);
+        // What the first calls use is written last, so that it is still in the cache.
+        let bytes = geometry.metadata_bytes();
+        let busy =
+            WORD_BYTES * u64::from(geometry.live_bits(Page(geometry.pages() / 32), Slot(0)).0);
         // SAFETY: the metadata is this store's. Writing all of it also maps it for the first kernel.
         unsafe {
-            driver::zero(self.metadata, geometry.metadata_bytes() as usize)?;
+            driver::zero(self.metadata + busy, (bytes - busy) as usize)?;
+            driver::zero(self.metadata, busy as usize)?;
             driver::upload(self.metadata, prefix.as_slice())?;
         }
         // Either call may return early, and a non-blocking stream would not wait for them.

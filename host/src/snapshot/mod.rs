@@ -74,7 +74,7 @@ impl Snapshot {
     }
 
     /// A size for [`Heap::builder`](crate::Heap::builder) that should serve all the work since the
-    /// heap was made or reset, with 15% to spare. `None` if no heap is that large.
+    /// heap was made or reset, with some to spare. `None` if no heap is that large.
     ///
     /// It is tight only with [`Options::COUNTED`]. If requests were refused it is a guess, which
     /// counts each of them as a block that would have stayed.

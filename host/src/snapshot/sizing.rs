@@ -10,10 +10,14 @@ use warpheap_device::internal::{Class, ClassCount, GRAIN, Geometry};
 use super::Snapshot;
 use crate::{Error, MAX_HEAP_BYTES, MIN_HEAP_BYTES};
 
-/// Covers the slots that cursors strand, and the change from run to run.
-const HEADROOM: f64 = 1.15;
-/// Candidates have this many significant bits, so each is at most 3% above the last.
-const SIZE_BITS: u32 = 6;
+/// Covers the change from run to run.
+const HEADROOM: f64 = 1.07;
+/// For each cursor that a class uses: its own last slab, and its part of the shared ones.
+const STRANDED_SLABS: f64 = 1.25;
+/// A heap that refused requests needs at least this many times its size.
+const LEAST_GROWTH: f64 = 1.15;
+/// Candidates have this many significant bits, so each is under 2% above the last.
+const SIZE_BITS: u32 = 7;
 
 /// Blocks of one size that are live at once.
 #[derive(Clone, Copy)]
@@ -50,8 +54,14 @@ fn pages_needed(demands: &[Demand], geometry: Geometry) -> f64 {
     let classes = slabs.chunk_by(|(left, _), (right, _)| left == right);
     classes
         .map(|class| {
-            let ((pages, slots, _), _) = class[0];
-            (class.iter().map(|(_, count)| count).sum::<f64>() / slots).ceil() * pages
+            let ((pages, slots, shared), _) = class[0];
+            let slabs = (class.iter().map(|(_, count)| count).sum::<f64>() / slots).ceil();
+            let cursors =
+                |class| (geometry.shards() >> geometry.narrowing(geometry.stride(class))).max(1);
+            let stranded = (STRANDED_SLABS * f64::from(shared.map_or(0, cursors)))
+                .min(slabs - 1.0)
+                .max(0.0);
+            (slabs * HEADROOM + stranded) * pages
         })
         .sum()
 }
@@ -62,9 +72,8 @@ fn smallest_heap(mut demands: Vec<Demand>, least: u64) -> Option<u64> {
     let least = (total_bytes(&demands) as u64).clamp(least, 2 * MAX_HEAP_BYTES);
     let round_up = |bytes: u64| bytes.next_multiple_of(1 << (bytes.ilog2() + 1 - SIZE_BITS));
     // Aligning the heap's start may cost two pages.
-    let suffices = |geometry: Geometry| {
-        pages_needed(&demands, geometry) * HEADROOM + 2.0 <= geometry.pages().into()
-    };
+    let suffices =
+        |geometry: Geometry| pages_needed(&demands, geometry) + 2.0 <= geometry.pages().into();
     iter::successors(Some(round_up(least)), |bytes| Some(round_up(bytes + 1)))
         .map_while(|bytes| Some((bytes, Geometry::for_heap(bytes)?)))
         .find_map(|(bytes, geometry)| suffices(geometry).then_some(bytes))
@@ -77,7 +86,7 @@ fn total_bytes(demands: &[Demand]) -> f64 {
         .sum()
 }
 
-/// A size of heap for these blocks, all live at once, with 15% to spare. Each item is a size in
+/// A size of heap for these blocks, all live at once, with some to spare. Each item is a size in
 /// bytes and a count.
 ///
 /// ```
@@ -105,7 +114,7 @@ pub(super) fn recommend(snapshot: &Snapshot) -> Option<u64> {
         marked_demands(snapshot)
     };
     if snapshot.stats().failed_requests != 0 {
-        let larger = (origin.heap_bytes as f64 * HEADROOM) as u64;
+        let larger = (origin.heap_bytes as f64 * LEAST_GROWTH) as u64;
         return smallest_heap(demands, larger.max(MIN_HEAP_BYTES));
     }
     let size = smallest_heap(demands, MIN_HEAP_BYTES).unwrap_or(MAX_HEAP_BYTES);

@@ -18,6 +18,15 @@ fn refill_against_refill() {
     assert_refusals(&race.thread(|t| t.borrow(32)).run(WIDE), &[0]);
 }
 
+/// The cursor is on trial, and one more request opens it.
+#[test]
+fn first_batch_against_a_draw() {
+    let mut stage = Stage::new(8);
+    stage.allocate::<1>(32);
+    let race = stage.race().thread(|t| t.borrow(32));
+    assert_refusals(&race.thread(|t| t.borrow(32)).run(MEDIUM), &[0]);
+}
+
 #[test]
 fn refill_against_another_class_s_refill() {
     let mut stage = dry_cursor(8);

@@ -72,6 +72,13 @@ pub const FAULTS: &[Fault] = &[
         test: race("slabs::refill_against_refill"),
     },
     Fault {
+        name: "first-batch-without-release",
+        file: "cursors/refill.rs",
+        sound: "next.0, Release)",
+        faulty: "next.0, Relaxed)",
+        test: race("slabs::first_batch_against_a_draw"),
+    },
+    Fault {
         name: "relaxed-page-claim",
         file: "pages/mod.rs",
         sound: "Or(wanted), Acquire)",

@@ -13,6 +13,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         kernels("on-warpheap")
             .feature("stress-only")
             .compile_as("stress.ptx")?;
+        kernels("on-warpheap")
+            .feature("without-vec")
+            .compile_as("without-vec.ptx")?;
         for allocator in ["on-warpheap", "on-cuda-malloc", "on-bump"] {
             kernels(allocator).compile_as(format!("{allocator}.ptx"))?;
         }

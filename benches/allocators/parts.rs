@@ -87,11 +87,15 @@ impl Bench<'_> {
     }
 
     fn warpheap(&self, heap_bytes: u64) -> Result<Stage> {
-        self.stages.stage(Allocator::Warpheap, heap_bytes)
+        self.stages.stage(Allocator::WarpheapWithoutVec, heap_bytes)
     }
 
     fn on_each_allocator(&mut self, workload: &str, work: Work) -> Result<()> {
-        for (name, allocator) in [(RUST, Allocator::Warpheap), (FLOOR, Allocator::Bump)] {
+        let warpheap = match work {
+            Work::Kernel(Kernel::Grow, _) => Allocator::Warpheap,
+            _ => Allocator::WarpheapWithoutVec,
+        };
+        for (name, allocator) in [(RUST, warpheap), (FLOOR, Allocator::Bump)] {
             let measurement =
                 work.measure(&mut self.stages.stage(allocator, BASELINE_HEAP_BYTES)?)?;
             self.record(name, workload, measurement)?;
@@ -174,7 +178,11 @@ impl Bench<'_> {
             .zip([Kernel::Grow, Kernel::GrowByCopying])
         {
             let work = Work::Kernel(kernel, job(1 << 20, VECTOR_SIZES));
-            let measurement = work.measure(&mut self.warpheap(BASELINE_HEAP_BYTES)?)?;
+            let measurement = work.measure(
+                &mut self
+                    .stages
+                    .stage(Allocator::Warpheap, BASELINE_HEAP_BYTES)?,
+            )?;
             self.record(RUST, &format!("growth {way}"), measurement)?;
         }
         Ok(())

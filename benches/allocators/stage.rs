@@ -59,7 +59,7 @@ impl Stages {
             Entry::Vacant(entry) => entry.insert(allocator.load()?).clone(),
         };
         Ok(match allocator {
-            Allocator::Warpheap => {
+            Allocator::Warpheap | Allocator::WarpheapWithoutVec => {
                 let heap = Heap::builder(heap_bytes).backing(Backing::Buffer).build()?;
                 Stage::Warpheap(Box::new(Gpu::with_module(heap, || Ok(module))?))
             }

@@ -26,11 +26,16 @@ fn callee<'a>(operands: &'a str, names: &[&str]) -> Option<&'a str> {
     (has("warpheap_device") && names.iter().copied().any(has)).then_some(callee)
 }
 
-/// Whether the fast paths are called in few enough places to be copied into each.
+/// Whether the fast paths are called in few enough places to be copied into each. A copy inside
+/// the code that grows a `Vec` would leave that code's caller too few registers.
 pub fn is_worth_inlining(ptx: &str) -> bool {
-    let calls = ptx.split(CALL).skip(1);
-    let places = calls.filter_map(|call| callee(call, FAST_PATHS));
-    (1..=MOST_COPIES).contains(&places.count())
+    let places = |names| {
+        ptx.split(CALL)
+            .skip(1)
+            .filter_map(|call| callee(call, names))
+            .count()
+    };
+    (1..=MOST_COPIES).contains(&places(FAST_PATHS)) && places(&["realloc"]) == 0
 }
 
 /// Takes the address of each slow path where it is called, so that it saves the registers that it

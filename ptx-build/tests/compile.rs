@@ -93,6 +93,10 @@ fn freeing(kernels: usize, registers: u32) -> String {
 fn the_fast_paths_are_copied_only_into_few_places() {
     let copies = |ptx: String| ptx.matches("activemask").count();
     assert_eq!([3, 30].map(|kernels| copies(freeing(kernels, 64))), [3, 1]);
+    let pushing = "#[unsafe(no_mangle)] unsafe extern \"ptx-kernel\" fn push(all: *mut u8) {
+        unsafe { (*all.cast::<alloc::vec::Vec<u8>>()).push(1) }
+    }";
+    assert_eq!(copies(on_warpheap(pushing, 64)), 2);
 }
 
 #[test]

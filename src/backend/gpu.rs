@@ -23,6 +23,8 @@ const HOLD_CYCLES: u64 = 200_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Allocator {
     Warpheap,
+    /// The same, for the timed kernels that grow no `Vec`, as a module of their own.
+    WarpheapWithoutVec,
     CudaMalloc,
     Bump,
 }
@@ -48,6 +50,7 @@ impl Allocator {
     pub fn load(self) -> Result<Arc<Module>> {
         let (name, ptx) = match self {
             Self::Warpheap => ptx!("on-warpheap"),
+            Self::WarpheapWithoutVec => ptx!("without-vec"),
             Self::CudaMalloc => ptx!("on-cuda-malloc"),
             Self::Bump => ptx!("on-bump"),
         };

@@ -49,13 +49,16 @@ pub fn check(sh: &Shell) -> Result<()> {
             folder.join(format!("stress.sm_{sm}.ptx")),
         );
         sh.write_file(&path, compile(&stress.clone().architecture(sm))?)?;
+        cmd!(sh, "ptxas -arch={arch} {path} -o {cubin}").run()?;
+        let timed = stress.clone().feature("without-vec").architecture(sm);
+        sh.write_file(&path, compile(&timed)?)?;
         let log = cmd!(sh, "ptxas --verbose -arch={arch} {path} -o {cubin}").read_stderr()?;
         require_no_spills(&log).with_context(|| format!("on {arch}"))?;
     }
     Ok(())
 }
 
-/// `log` is what `ptxas --verbose` said of the stress kernels.
+/// `log` is what `ptxas --verbose` said of the timed kernels.
 fn require_no_spills(log: &str) -> Result<()> {
     for kernel in ["allocate_only", "free_only", "churn_only"] {
         let (_, rest) = log

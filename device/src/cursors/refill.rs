@@ -35,8 +35,8 @@ impl<P: Platform> Shard<P> {
         if !(reuse || outlook.closed || outlook.tight) {
             let shortest = geometry.shape(self.stride());
             pages.align_for_slabs(outlook, shortest.pages);
-            let (slots, halvings) = self.size_batch(drawn, now, lanes, is_mixed);
-            let (shape, slabs) = self.plan_batch(shortest, slots, outlook.free >> halvings);
+            let (slots, room) = self.size_batch([drawn, now], lanes, is_mixed, outlook.free);
+            let (shape, slabs) = self.plan_batch(shortest, slots, room);
             let wish = Wish {
                 unit: shape.pages,
                 most: shape.pages * slabs,
@@ -62,19 +62,27 @@ impl<P: Platform> Shard<P> {
         Cursor::NONE
     }
 
-    /// The requests that the next batch should serve, and how often the free pages are halved to
-    /// give all that the class may hold. So batches shrink as the heap fills.
+    /// The requests that the next batch should serve, and the part of the `free` pages that all
+    /// the class's cursors may hold. So batches shrink as the heap fills.
     #[inline(always)]
-    fn size_batch(self, drawn: Cursor, now: Cursor, lanes: u32, is_mixed: bool) -> (u32, u32) {
-        let slots = forecast(drawn.after(lanes), now, lanes);
-        match () {
-            () if is_mixed => (
-                slots,
-                5 - u32::from(self.geometry().is_bulky(self.stride())),
-            ),
+    fn size_batch(
+        self,
+        [drawn, now]: [Cursor; 2],
+        lanes: u32,
+        is_mixed: bool,
+        free: u32,
+    ) -> (u32, u32) {
+        let (geometry, slots) = (self.geometry(), forecast(drawn.after(lanes), now, lanes));
+        if is_mixed {
+            // Many classes hold batches. A bulky one has fewer cursors to share its part.
+            let halvings = 5 + u32::from(free < geometry.pages / 2)
+                - u32::from(geometry.is_bulky(self.stride()));
+            (slots, free >> halvings)
+        } else if lanes < NARROW_GROUP {
             // Each refill may split such a warp further, for good, so there must be few.
-            () if lanes < NARROW_GROUP => (slots.max(2 * drawn.limit()), 3),
-            () => (slots, 1),
+            (slots.max(2 * drawn.limit()), free / 8)
+        } else {
+            (slots, free / 2)
         }
     }
 

@@ -18,19 +18,16 @@ impl<P: Platform> Heap<P> {
     /// All that follows an unfinished attempt. `warpheap-build` knows this name.
     #[inline(never)]
     pub(super) fn conclude_apart(self, size: usize, align: usize, mut attempt: Attempt) -> *mut u8 {
-        let lanes = attempt.unfinished();
         if attempt.may_retake() {
             attempt = self.retake_apart(size, align, attempt);
             if attempt.unfinished().is_empty() {
                 return attempt.block();
             }
         }
-        let mut block = self.finish(size, align, attempt);
-        let settles = block.is_null() & Request { size, align }.is_tentative();
-        let settlers = self.0.ballot(lanes, settles);
-        if settles {
-            let undrawn = Attempt::of_draw(Cursor::NONE, 0).among(settlers);
-            block = self.finish_plain(size / 2, 1, undrawn);
+        let block = self.finish(size, align, attempt);
+        if block.is_null() & (Request { size, align }).is_tentative() {
+            let alone = Attempt::of_draw(Cursor::NONE, 0).among(LaneMask(1 << self.0.lane()));
+            return self.finish_plain(size / 2, 1, alone);
         }
         block
     }

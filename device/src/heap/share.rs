@@ -159,14 +159,9 @@ impl<P: Platform> Sharer<P> {
         let Some(gate) = pages.enter(unit) else {
             return Outcome::HELP;
         };
-        let (grid, fewest) = (Grid::of(gate, unit), geometry.pages_for(stride));
-        // A search for a whole slab among the last pages would mostly read the bitmap in vain.
-        let is_hopeless = fewest < unit && !grid.is_kept() && outlook.free < geometry.pages / 32;
-        let mut run = Run::NONE;
-        if !is_hopeless {
-            run = pages.claim(gate, Wish { unit, most: unit }, unit, outlook.free);
-        }
-        if run.pages == 0 && fewest < unit && !grid.is_strict {
+        let mut run = pages.claim(gate, Wish { unit, most: unit }, unit, outlook.free);
+        let fewest = geometry.pages_for(stride);
+        if run.pages == 0 && fewest < unit && !Grid::of(gate, unit).is_strict {
             run = pages.search(
                 Wish {
                     unit: fewest,

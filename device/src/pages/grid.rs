@@ -36,15 +36,10 @@ impl Grid {
         }
     }
 
-    #[inline(always)]
-    pub fn is_kept(self) -> bool {
-        self.cell > 1
-    }
-
     /// Where to put a wish in a free run that holds at least its unit.
     #[inline(always)]
     pub(super) fn place(self, run: Range<u32>, wish: Wish) -> Option<u32> {
-        if !self.is_kept() {
+        if self.cell <= 1 {
             return Some(buddy_place(run, wish));
         }
         let first = run.start + (self.cell - 1) - (run.start + self.cell - 1) % self.cell;

@@ -13,7 +13,7 @@ macro_rules! entry {
     };
 }
 
-#[cfg(not(feature = "stress-only"))]
+#[cfg(not(any(feature = "stress-only", feature = "without-vec")))]
 crate::for_each_kernel!(entry);
 
 #[cfg(feature = "stress-only")]
@@ -27,10 +27,26 @@ mod stress {
     entry!(exchange);
 }
 
+#[cfg(feature = "without-vec")]
+mod timed {
+    use super::{GpuThread, Job, bodies};
+
+    entry!(empty_slots);
+    entry!(allocate_only);
+    entry!(allocate_missing);
+    entry!(stamp_only);
+    entry!(check_only);
+    entry!(free_only);
+    entry!(churn_only);
+}
+
 #[cfg(feature = "on-warpheap")]
 warpheap_device::install!(panic_handler);
 
-#[cfg(all(feature = "on-warpheap", not(feature = "stress-only")))]
+#[cfg(all(
+    feature = "on-warpheap",
+    not(any(feature = "stress-only", feature = "without-vec"))
+))]
 #[unsafe(no_mangle)]
 unsafe extern "ptx-kernel" fn script(job: Job) {
     use warpheap_device::internal::Gpu;

@@ -22,7 +22,8 @@ fn refill_against_refill() {
 #[test]
 fn first_batch_against_a_draw() {
     let mut stage = Stage::new(8);
-    stage.allocate::<1>(32);
+    let [shared] = stage.allocate(32);
+    stage.free(shared);
     let race = stage.race().thread(|t| t.borrow(32));
     assert_refusals(&race.thread(|t| t.borrow(32)).run(MEDIUM), &[0]);
 }

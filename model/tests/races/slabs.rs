@@ -25,7 +25,7 @@ fn first_batch_against_a_draw() {
     let [shared] = stage.allocate(32);
     stage.free(shared);
     let race = stage.race().thread(|t| t.borrow(32));
-    assert_refusals(&race.thread(|t| t.borrow(32)).run(MEDIUM), &[0]);
+    assert_refusals(&race.thread(|t| t.borrow(32)).run(WIDE), &[0]);
 }
 
 #[test]

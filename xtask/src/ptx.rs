@@ -50,12 +50,12 @@ pub fn check(sh: &Shell) -> Result<()> {
         );
         sh.write_file(&path, compile(&stress.clone().architecture(sm))?)?;
         cmd!(sh, "ptxas -arch={arch} {path} -o {cubin}").run()?;
-        let timed = stress.clone().feature("without-vec").architecture(sm);
-        sh.write_file(&path, compile(&timed)?)?;
-        let log = cmd!(sh, "ptxas --verbose -arch={arch} {path} -o {cubin}").read_stderr()?;
-        require_no_spills(&log).with_context(|| format!("on {arch}"))?;
     }
-    Ok(())
+    // As the benchmark builds them, for the GPU that the targets are for.
+    let path = folder.join("timed.ptx");
+    sh.write_file(&path, compile(&stress.feature("without-vec"))?)?;
+    let log = cmd!(sh, "ptxas --verbose -arch=sm_90 {path} -o {cubin}").read_stderr()?;
+    require_no_spills(&log)
 }
 
 /// `log` is what `ptxas --verbose` said of the timed kernels.

@@ -2,7 +2,7 @@
 
 use warpheap_model::{PAGE, Stage};
 
-use crate::{MEDIUM, WIDE, assert_refusals, assert_sometimes_reused};
+use crate::{MEDIUM, NARROW, WIDE, assert_refusals, assert_sometimes_reused};
 
 /// A heap whose cursor of 32-byte slots has handed out all of a batch.
 pub fn dry_cursor(pages: u32) -> Stage {
@@ -18,14 +18,12 @@ fn refill_against_refill() {
     assert_refusals(&race.thread(|t| t.borrow(32)).run(WIDE), &[0]);
 }
 
-/// The cursor is on trial, and one more request opens it.
+/// The cursor is on trial, and two requests at once open it.
 #[test]
 fn first_batch_against_a_draw() {
     let mut stage = Stage::new(8);
-    let [shared] = stage.allocate(32);
-    stage.free(shared);
     let race = stage.race().thread(|t| t.borrow(32));
-    assert_refusals(&race.thread(|t| t.borrow(32)).run(WIDE), &[0]);
+    assert_refusals(&race.pair(|t| _ = t.allocate(32)).run(NARROW), &[0]);
 }
 
 #[test]

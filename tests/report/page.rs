@@ -64,7 +64,8 @@ fn browse(program: &mut Program, scheme: &str) -> Value {
 fn the_slider_moves_the_map_and_the_table_and_labels_stay_text() {
     let label = r#"</script><!--<script><b id=injected>&amp; "{{ 1 }}" ${1}"#;
     let mut program = Program::new(MIB);
-    allocate(&program.heap, 96, 64);
+    // One block, since the allocator is free to spread more over any number of slabs.
+    allocate(&program.heap, 1, KIB);
     program.record("");
     allocate(&program.heap, 3, 2048 * KIB);
     program.record(label);
@@ -89,16 +90,16 @@ fn the_slider_moves_the_map_and_the_table_and_labels_stay_text() {
     let [start, middle, end] = [0, 1, 2].map(|index| &seen["steps"][index]);
     assert_eq!(
         (&start["usedCells"], &middle["usedCells"]),
-        (&json!(0), &json!(2))
+        (&json!(0), &json!(1))
     );
     assert_eq!(start["tip"], "Page 0, at 0 B\n1 free");
     assert_eq!(middle["label"], "snapshot 1");
     assert_eq!(
         middle["tip"],
-        "Page 0, at 0 B\n1 in use, 100% full\nBlock size: 64 B"
+        "Page 0, at 0 B\n1 in use, 25% full\nBlock size: 1 KiB"
     );
     let rows = json!([
-        ["64 B", "96", "+96", "6 KiB", "2 KiB", "2", "75%", "0"],
+        ["1 KiB", "1", "+1", "1 KiB", "3 KiB", "1", "25%", "0"],
         ["large", "0", "0", "0 B", "0 B", "0", "–", "3"],
     ]);
     assert_eq!(end["rows"], rows);

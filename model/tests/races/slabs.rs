@@ -1,8 +1,8 @@
 //! Cursors, slots and the life of a slab.
 
-use warpheap_model::{PAGE, Stage};
+use warpheap_model::{Block, PAGE, Stage};
 
-use crate::{MEDIUM, NARROW, WIDE, assert_refusals, assert_sometimes_reused};
+use crate::{MEDIUM, WIDE, assert_refusals, assert_sometimes_reused};
 
 /// A heap whose cursor of 32-byte slots has handed out all of a batch.
 pub fn dry_cursor(pages: u32) -> Stage {
@@ -18,12 +18,16 @@ fn refill_against_refill() {
     assert_refusals(&race.thread(|t| t.borrow(32)).run(WIDE), &[0]);
 }
 
-/// The cursor is on trial, and two requests at once open it.
+/// The next request ends the cursor's trial. With fewer pages, it would go on sharing the first slab.
 #[test]
 fn first_batch_against_a_draw() {
-    let mut stage = Stage::new(8);
-    let race = stage.race().thread(|t| t.borrow(32));
-    assert_refusals(&race.pair(|t| _ = t.allocate(32)).run(NARROW), &[0]);
+    let mut stage = Stage::new(40);
+    let [shared, _] = stage.allocate(16);
+    let race = stage.race().thread(|t| t.borrow(16));
+    let outcomes = race.thread(|t| t.borrow(16)).run(WIDE);
+    let is_new =
+        |block: &Option<Block>| block.is_some_and(|it| it.address >= shared.address + PAGE);
+    assert!(outcomes.iter().any(|it| it.results.iter().all(is_new)));
 }
 
 #[test]

@@ -19,6 +19,7 @@ pub struct Failure {
 pub enum Cause {
     /// A thread panicked.
     #[error("thread {thread} panicked: {message}")]
+    #[non_exhaustive]
     Panic {
         /// Its index in the launch.
         thread: u64,

@@ -23,7 +23,8 @@ pub(crate) struct Lane<'a> {
 }
 
 impl<'a> Thread<'a> {
-    /// The heap of this launch.
+    /// The heap of this launch. Its `allocate`, `allocate_zeroed`, `reallocate`, `usable_size` and
+    /// `free` are stable, and its other methods change with any release.
     pub fn heap(self) -> Heap<Self> {
         Heap::new(self)
     }

@@ -239,7 +239,7 @@ impl Bench<'_> {
     /// A step is left out if the churn's blocks would not fit.
     fn fullness(&mut self) -> Result<()> {
         const THREADS: u32 = 1 << 18;
-        for (series, sizes) in SERIES {
+        for (series, sizes) in SERIES.into_iter().chain([("16 B", Sizes::only(16))]) {
             let stage = &mut self.warpheap(BASELINE_HEAP_BYTES)?;
             let work = churn(job(THREADS, sizes));
             self.record(RUST, &format!("fullness {series} 0"), work.measure(stage)?)?;

@@ -110,6 +110,11 @@ pub struct Job {
     pub sizes: Sizes,
     /// Fixes each slot's size and stamp. It stays the same while the table holds blocks.
     pub seed: u32,
+    /// Only one thread in two to this power takes part.
+    pub spacing_log2: u32,
+    /// Thread `i` takes slot `i * scatter`, modulo `slots`. If it is not 1, it is odd and `slots`
+    /// is a power of two.
+    pub scatter: u32,
     /// Fixes this launch's random choices.
     pub dice: u32,
     /// How much of each block's start is stamped without gaps. A multiple of 8.
@@ -117,11 +122,6 @@ pub struct Job {
     /// The part of the slots or rounds to act in, out of [`ALL`].
     pub share: u32,
     pub rounds: u32,
-    /// Only one thread in two to this power takes part.
-    pub spacing_log2: u32,
-    /// Thread `i` takes slot `i * scatter`, modulo `slots`. If it is not 1, it is odd and `slots`
-    /// is a power of two.
-    pub scatter: u32,
 }
 
 impl Job {

@@ -184,6 +184,7 @@ struct Attempt {
 struct Errand {
   uint64_t before;
   uint32_t tasks, unfinished;
+  __device__ bool is_retiring() const { return tasks >> 30 & 1; }
   __device__ bool is_rare() const { return tasks >> 31; }
 };
 
@@ -192,6 +193,7 @@ __device__ Attempt warpheap_internal_attempt_aligned(size_t size, size_t align);
 __device__ Attempt warpheap_internal_retake(size_t size, size_t align, Attempt attempt);
 __device__ void *warpheap_internal_finish(size_t size, size_t align, Attempt attempt);
 __device__ void warpheap_internal_tally(Errand errand);
+__device__ void warpheap_internal_settle(Errand errand);
 __device__ void warpheap_internal_finish_free(void *block, Errand errand);
 }
 
@@ -222,7 +224,8 @@ __device__ __forceinline__ void *warpheap_aligned_alloc(size_t align, size_t siz
 __device__ __forceinline__ void warpheap_free(void *block) {
   auto errand = warpheap_internal::begin_free(block);
   if (!errand.unfinished) return;
-  errand.is_rare() ? warpheap_internal_finish_free(block, errand) : warpheap_internal_tally(errand);
+  if (errand.is_rare()) return warpheap_internal_finish_free(block, errand);
+  errand.is_retiring() ? warpheap_internal_settle(errand) : warpheap_internal_tally(errand);
 }
 
 extern "C" {

@@ -1,7 +1,7 @@
 //! Finds the allocator's functions in a module, by the names that `warpheap-device` gives them.
 
 /// Each copy of a fast path is about 400 lines of PTX. In `serde_json`, which has hundreds of
-/// places that allocate or free, copies take a third more time than calls.
+/// places that allocate or free, copies take longer than calls.
 const MOST_COPIES: usize = 24;
 
 const FAST_PATHS: &[&str] = &["allocate_apart", "free_apart"];
@@ -9,9 +9,10 @@ const SLOW_PATHS: &[&str] = &[
     "conclude_apart",
     "retake_apart",
     "finish_apart",
-    "tally_apart",
     "finish_free_apart",
 ];
+/// Slow paths that call nothing, and need about as many registers as an inlined fast path.
+const SMALL_PATHS: &[&str] = &["tally_apart", "settle_apart"];
 
 const KERNEL_LIST: &str = ".weak .global .align 8 .u64 WARPHEAP_UNSIZED_KERNELS[2]";
 
@@ -42,10 +43,13 @@ pub fn is_worth_inlining(ptx: &str) -> bool {
 /// uses. `ptxas` would otherwise give it all of a kernel's, and keep the kernel's own variables in
 /// memory from start to end.
 pub fn with_slow_paths_apart(ptx: &str) -> String {
+    let mut calls = ptx.split(CALL).skip(1);
+    let is_inlined = calls.all(|call| callee(call, FAST_PATHS).is_none());
+    let paths = [SLOW_PATHS, if is_inlined { &[] } else { SMALL_PATHS }].concat();
     let mut parts = ptx.split(CALL);
     let mut edited = parts.next().unwrap_or_default().to_owned();
     for call in parts {
-        if let Some(name) = callee(call, SLOW_PATHS) {
+        if let Some(name) = callee(call, &paths) {
             edited += &format!(".reg .b64 apart; mov.b64 apart, {name};\n\t");
         }
         edited += CALL;

@@ -1,5 +1,7 @@
 //! Blocks that stay where they are, or go where others were.
 
+use warpheap_device::Options;
+use warpheap_device::internal::global;
 use warpheap_sim::{Schedule, SimHeap};
 
 use crate::oracle::{MIB, Shadow, verified_stats};
@@ -27,9 +29,9 @@ fn a_small_block_that_doubles_gets_room_to_double_again() {
     assert_eq!(moves(&heap, |size| size + 48)[..3], [64, 160, 208]);
 }
 
-#[test]
-fn room_to_double_is_never_the_cause_of_a_refusal() {
-    let heap = SimHeap::new(MIB);
+/// A heap in which a block has doubled where there was room for just that.
+fn after_doubling_in_a_full_heap(options: Options) -> SimHeap {
+    let heap = SimHeap::with_options(MIB, options);
     let (shadow, geometry) = (Shadow::of(&heap), heap.geometry());
     heap.launch(1, 0, |thread| {
         // These leave no page, and the heap does not know it yet.
@@ -39,9 +41,22 @@ fn room_to_double_is_never_the_cause_of_a_refusal() {
         // SAFETY: the block is this thread's.
         assert!(!unsafe { thread.heap().reallocate(block, 32, 8) }.is_null());
     });
+    heap
+}
+
+#[test]
+fn room_to_double_is_never_the_cause_of_a_refusal() {
+    let heap = after_doubling_in_a_full_heap(Options::empty());
     let stats = verified_stats(&heap);
     assert_eq!((stats.live_blocks, stats.failed_requests), (3, 0));
-    assert!(warpheap_host::internal::check(geometry, &heap.take_mailbox()).is_ok());
+    assert!(warpheap_host::internal::check(heap.geometry(), &heap.take_mailbox()).is_ok());
+}
+
+#[test]
+fn room_that_was_not_had_is_not_counted() {
+    let heap = after_doubling_in_a_full_heap(Options::COUNTED);
+    let demand = heap.words()[global::DEMAND.0 as usize].get();
+    assert_eq!(demand, verified_stats(&heap).live_bytes);
 }
 
 #[test]

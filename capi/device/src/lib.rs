@@ -47,6 +47,12 @@ unsafe extern "C" fn warpheap_internal_tally(errand: Errand) {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn warpheap_internal_settle(errand: Errand) {
+    // SAFETY: the caller passes on what `warpheap_internal_begin_free` returned.
+    unsafe { Heap::new(Gpu).settle(errand) }
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn warpheap_internal_finish_free(block: *mut u8, errand: Errand) {
     // SAFETY: the caller passes on what `warpheap_internal_begin_free` returned.
     unsafe { Heap::new(Gpu).finish_free(block, errand) }

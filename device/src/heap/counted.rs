@@ -42,6 +42,15 @@ impl<P: Platform> Heap<P> {
         self.attempt_with(team, team.lanes(), request, limit)
     }
 
+    /// For a lane whose tentative request of `size` settles for half.
+    #[inline(never)]
+    pub(super) fn count_halving(self, size: usize) {
+        let alone = LaneMask(1 << self.0.lane());
+        let bytes = |size| self.class_of(Request { size, align: 1 }).1.into();
+        self.count(alone, bytes(size), false);
+        self.count(alone, bytes(size / 2), true);
+    }
+
     #[inline(never)]
     pub(super) fn free_counted(self, lanes: LaneMask, mut block: *mut u8) {
         let mut bytes = 0;

@@ -27,6 +27,9 @@ impl<P: Platform> Heap<P> {
         let block = self.finish(size, align, attempt);
         if block.is_null() & (Request { size, align }).is_tentative() {
             let alone = Attempt::of_draw(Cursor::NONE, 0).among(LaneMask(1 << self.0.lane()));
+            if self.is_counted() {
+                self.count_halving(size);
+            }
             return self.finish_plain(size / 2, 1, alone);
         }
         block

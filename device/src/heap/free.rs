@@ -2,44 +2,18 @@
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::Heap;
 use super::promise::streak_bit;
-use crate::bits::{self, Field};
+use super::{Errand, Heap};
+use crate::bits;
 use crate::geometry::{GRAIN, Page, Slot};
 use crate::mailbox::{Faults, report_misuse};
 use crate::pages::Pages;
 use crate::platform::team::{Team, with_team};
 use crate::platform::{LaneMask, Platform, Update};
-use crate::slabs::{Entry, Slabs, State};
+use crate::slabs::{Entry, Slabs};
 
 /// The head of every pointer that is not at the start of a slot.
-const NO_SLAB: Page = Page(1 << 22);
-
-/// What the fast path left for a lane to do.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Errand {
-    /// The slab's state before the lane added to its count.
-    before: u64,
-    tasks: u64,
-}
-
-/// The fields of an errand's tasks: the slots added, if the slab must be settled, and its head.
-const SETTLE: Field = Field::first(6);
-const BAD_POINTER: Field = SETTLE.then(1);
-const HEAD: Field = BAD_POINTER.then(24);
-/// Some lane retires a slab or has a bad pointer, as every block is in a checked or counted heap.
-/// `warpheap.cuh` knows this bit.
-const RARE: Field = HEAD.then(1);
-/// Empty if no lane has a task. Otherwise the lanes, which all finish, as in an `Attempt`.
-const UNFINISHED: Field = RARE.then(32);
-
-impl Errand {
-    #[inline(always)]
-    fn unfinished(self) -> LaneMask {
-        LaneMask(UNFINISHED.get(self.tasks))
-    }
-}
+pub(super) const NO_SLAB: Page = Page(1 << 22);
 
 impl<P: Platform> Heap<P> {
     /// Frees a block. Null does nothing; a pointer that is no live block is reported and ignored.
@@ -49,23 +23,8 @@ impl<P: Platform> Heap<P> {
     /// If `block` is a live block, or becomes one meanwhile, it must be the caller's to free.
     #[inline(always)]
     pub unsafe fn free(self, block: *mut u8) {
-        // SAFETY: the same contract.
-        let errand = unsafe { self.begin_free(block) };
-        // SAFETY: the errand is this lane's.
-        unsafe {
-            if RARE.is_set(errand.tasks) {
-                self.finish_free_apart(block, errand);
-            } else if !errand.unfinished().is_empty() {
-                self.tally_apart(errand);
-            }
-        }
-    }
-
-    /// `warpheap-build` knows this name.
-    #[inline(never)]
-    unsafe fn tally_apart(self, errand: Errand) {
-        // SAFETY: the same contract.
-        unsafe { self.tally(errand) }
+        // SAFETY: the same contract, and the errand is this lane's.
+        unsafe { self.run_apart(block, self.begin_free(block)) }
     }
 
     /// The same, as one copy for the whole kernel. `warpheap-build` knows this name.
@@ -77,13 +36,6 @@ impl<P: Platform> Heap<P> {
     pub unsafe fn free_apart(self, block: *mut u8) {
         // SAFETY: the same contract.
         unsafe { self.free(block) }
-    }
-
-    /// `warpheap-build` knows this name.
-    #[inline(never)]
-    unsafe fn finish_free_apart(self, block: *mut u8, errand: Errand) {
-        // SAFETY: the same contract.
-        unsafe { self.finish_free(block, errand) }
     }
 
     /// The first half of [`Heap::free`], which calls nothing, like [`Heap::attempt`].
@@ -99,22 +51,6 @@ impl<P: Platform> Heap<P> {
             .free_with(team, lanes, block, span))
     }
 
-    /// The second half, for every lane of an errand that is rare.
-    ///
-    /// # Safety
-    ///
-    /// `errand` must come from freeing `block`, and be run once.
-    #[inline(always)]
-    pub unsafe fn finish_free(self, block: *mut u8, errand: Errand) {
-        if self.is_counted() {
-            self.free_counted(errand.unfinished(), block);
-        } else if self.is_checked() {
-            self.free_checked(errand.unfinished(), block);
-        } else {
-            self.run_errand(block, errand);
-        }
-    }
-
     /// Frees a slot as a heap that is neither checked nor counted would.
     #[inline(always)]
     pub(super) fn free_plainly(self, team: impl Team, lanes: LaneMask, block: *mut u8) {
@@ -123,42 +59,6 @@ impl<P: Platform> Heap<P> {
         if !errand.unfinished().is_empty() {
             self.run_errand(block, errand);
         }
-    }
-
-    /// The same for errands that are not rare. It calls nothing, and saves no registers.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Heap::finish_free`].
-    #[inline(always)]
-    pub unsafe fn tally(self, errand: Errand) {
-        let tasks = errand.tasks;
-        if SETTLE.is_set(tasks) {
-            let (slabs, head, before) =
-                (Slabs(self.0), Page(HEAD.get(tasks)), State(errand.before));
-            slabs.keep_tallies(
-                head,
-                before,
-                before.with_free(before.free() + SETTLE.get(tasks)),
-            );
-            if SETTLE.get(tasks) == 32 {
-                slabs.note_recent(head, before.class());
-            }
-        }
-        self.0.sync(errand.unfinished());
-    }
-
-    #[inline(never)]
-    fn run_errand(self, block: *mut u8, errand: Errand) {
-        let tasks = errand.tasks;
-        let head = Page(HEAD.get(tasks));
-        if SETTLE.is_set(tasks) {
-            Slabs(self.0).settle(head, State(errand.before), SETTLE.get(tasks));
-        }
-        if BAD_POINTER.is_set(tasks) {
-            self.report_bad_pointer(block, head != NO_SLAB);
-        }
-        self.0.sync(errand.unfinished());
     }
 
     #[inline(always)]
@@ -198,27 +98,12 @@ impl<P: Platform> Heap<P> {
             was_live = !streak_bit(team, group, leaders, dead);
             cleared = team.ballot(was_live) & group;
         }
-        let (mut before, mut tasks) = (
-            State(0),
-            BAD_POINTER.of((!was_live & !block.is_null()).into()),
-        );
+        let mut errand = Errand::new(!was_live & !block.is_null());
         if earlier.is_empty() & !cleared.is_empty() {
-            before = Slabs(self.0).add_free(head, cleared.count());
-            tasks |= SETTLE.of(if before.is_moved_by(cleared.count()) {
-                cleared.count()
-            } else {
-                0
-            });
+            let before = Slabs(self.0).add_free(head, cleared.count());
+            errand = errand.after_adding(before, cleared.count());
         }
-        if team.any(tasks != 0) {
-            let retires = before.free() + SETTLE.get(tasks) == before.slots();
-            let is_rare = BAD_POINTER.is_set(tasks) | SETTLE.is_set(tasks) & retires;
-            tasks |= UNFINISHED.of(lanes.0) | RARE.of(team.any(is_rare).into());
-        }
-        Errand {
-            before: before.0,
-            tasks: tasks | HEAD.of(head.0),
-        }
+        errand.among(team, lanes, head)
     }
 
     #[inline(always)]
@@ -270,7 +155,7 @@ impl<P: Platform> Heap<P> {
     }
 
     #[inline(never)]
-    fn report_bad_pointer(self, block: *const u8, starts_a_slot: bool) {
+    pub(super) fn report_bad_pointer(self, block: *const u8, starts_a_slot: bool) {
         let page = self.page_of(block).0;
         let kind = if self.offset_of(block) >= self.0.descriptor().geometry.span() {
             Faults::FOREIGN_POINTER

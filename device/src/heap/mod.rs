@@ -4,6 +4,7 @@ mod allocate;
 mod attempt;
 mod checked;
 mod counted;
+mod errand;
 mod finish;
 mod free;
 mod insist;
@@ -16,7 +17,7 @@ mod share;
 mod shortcut;
 
 pub use attempt::Attempt;
-pub use free::Errand;
+pub use errand::Errand;
 
 use crate::platform::Platform;
 

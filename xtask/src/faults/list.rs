@@ -230,6 +230,20 @@ pub const FAULTS: &[Fault] = &[
         faulty: "",
         test: race("exhaustion::a_free_to_a_watched_slab_against_a_take"),
     },
+    Fault {
+        name: "retirement-only-tallied",
+        file: "heap/errand.rs",
+        sound: "self.settle_apart(errand);",
+        faulty: "self.tally_apart(errand);",
+        test: race("slabs::retiring_against_reuse_by_another_class"),
+    },
+    Fault {
+        name: "halved-request-counted-whole",
+        file: "heap/finish.rs",
+        sound: "self.count_halving(size);",
+        faulty: "",
+        test: simulated("reuse::room_that_was_not_had_is_not_counted"),
+    },
     // Lost capacity, and refusals that are not honest.
     Fault {
         name: "rover-off-its-grid",

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use warpheap_device::internal::{Geometry, MAX_HEAP_BYTES};
 
-const METADATA_ALIGN: u64 = 128;
+/// A pair of cache lines, which the metadata's layout counts on.
+const METADATA_ALIGN: u64 = 256;
 
 /// A span of pages at an address.
 #[derive(Clone, Debug)]

@@ -17,7 +17,9 @@ pub const MIN_HEAP_BYTES: u64 = 64 << 10;
 pub const MAX_HEAP_BYTES: u64 = 256 << 30;
 
 /// Words in a cache line. Atomics on one pair of lines queue, so busy words lie apart.
-pub const LINE: u32 = 16;
+const LINE: u32 = 16;
+/// Entries and states are tables whose rows are such pairs, and which pages fill by columns.
+pub const ROW: u32 = 2 * LINE;
 
 /// Counters that every warp may advance at once are split this many ways.
 pub const STRIPES: u32 = 8;
@@ -116,7 +118,7 @@ pub struct Geometry {
     pub(crate) list_words: u32,
     pub(crate) entries_at: u32,
     pub(crate) states_at: u32,
-    pub(crate) lines_shift: u32,
+    pub(crate) rows_shift: u32,
     pub(crate) live_at: u32,
     pub(crate) live_words: u32,
 }
@@ -167,9 +169,9 @@ impl Geometry {
         let tally_words = if shards < 16 { 4 } else { 2 * LINE };
         let failures_at = tallies_at + tally_words * cursor_row;
         let lists_at = failures_at + shards.min(STRIPES) * cursor_row + shards * WARPS_A_SHARD;
-        let entries_at = (lists_at + classes * list_words).next_multiple_of(LINE);
-        let lines = pages.div_ceil(LINE).next_power_of_two();
-        let states_at = entries_at + lines * LINE;
+        let entries_at = (lists_at + classes * list_words).next_multiple_of(ROW);
+        let rows = pages.div_ceil(ROW).next_power_of_two();
+        let states_at = entries_at + rows * ROW;
         Self {
             pages,
             classes,
@@ -184,8 +186,8 @@ impl Geometry {
             list_words,
             entries_at,
             states_at,
-            lines_shift: lines.ilog2(),
-            live_at: states_at + lines * LINE,
+            rows_shift: rows.ilog2(),
+            live_at: states_at + rows * ROW,
             live_words: ((1 << page_shift) / GRAIN).div_ceil(64),
             ..sizes
         }
@@ -285,17 +287,17 @@ impl Geometry {
         self.list_leaf(class, self.leaves + index)
     }
 
-    /// A page's place among the entries, or the states. Neighbouring pages are busy together, and
-    /// accesses to one line queue, so their places are a line apart until the lines run out.
+    /// A page's place among the entries, or the states. Neighbouring pages are busy together, so
+    /// their places are a row apart until the rows run out.
     #[inline(always)]
     fn place(self, page: Page) -> u32 {
-        (page.0 & !(u32::MAX << self.lines_shift)) * LINE + (page.0 >> self.lines_shift)
+        (page.0 & !(u32::MAX << self.rows_shift)) * ROW + (page.0 >> self.rows_shift)
     }
 
-    /// How many pages, from this one on, have places that are each a line after the last.
+    /// How many pages, from this one on, have places that are each a row after the last.
     #[inline(always)]
     pub fn pages_in_column(self, page: Page) -> u32 {
-        (page.0 | u32::MAX << self.lines_shift).wrapping_neg()
+        (page.0 | u32::MAX << self.rows_shift).wrapping_neg()
     }
 
     /// The word that leads from a page to its slab.

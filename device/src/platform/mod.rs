@@ -7,7 +7,7 @@ pub mod team;
 use core::sync::atomic::Ordering;
 
 use crate::descriptor::Descriptor;
-use crate::geometry::LINE;
+use crate::geometry::ROW;
 
 /// A set of lanes of one warp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,12 +129,12 @@ pub trait Platform: Copy {
     fn load(self, word: Word, order: Ordering) -> u64;
     fn store(self, word: Word, value: u64, order: Ordering);
     /// Relaxed stores of `value`, `value + step` and so on to `count` words, at least one,
-    /// that are each a cache line after the last.
+    /// that are each a [`ROW`] after the last.
     #[inline(always)]
     fn store_column(self, first: Word, count: u32, value: u64, step: u64) {
         for index in 0..count {
             self.store(
-                Word(first.0 + index * LINE),
+                Word(first.0 + index * ROW),
                 value + u64::from(index) * step,
                 Ordering::Relaxed,
             );

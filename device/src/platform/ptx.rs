@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering;
 
 use super::{LaneMask, Platform, ThreadId, Update, Word};
 use crate::descriptor::{Descriptor, Options};
-use crate::geometry::{Geometry, LINE};
+use crate::geometry::{Geometry, ROW};
 
 // Constant memory, since an acquire empties the cache that would hold a global.
 global_asm!(
@@ -161,7 +161,7 @@ impl Platform for Gpu {
                 list_words,
                 entries_at,
                 states_at,
-                lines_shift,
+                rows_shift,
                 live_at,
                 live_words
             ),
@@ -174,7 +174,7 @@ impl Platform for Gpu {
         // SAFETY: no geometry has more. Knowing it saves a mask before each shift.
         unsafe {
             core::hint::assert_unchecked(
-                page_shift <= 16 && class_bits <= 5 && descriptor.geometry.lines_shift < 32,
+                page_shift <= 16 && class_bits <= 5 && descriptor.geometry.rows_shift < 32,
             )
         };
         descriptor
@@ -254,7 +254,7 @@ impl Platform for Gpu {
                 st.relaxed.gpu.global.u64 [at], value; add.u64 value, value, {3};
                 add.u64 at, at, {4}; sub.s32 left, left, 1; setp.ne.s32 more, left, 0; @more bra next;
              done: }}",
-            in(reg64) self.address(first), in(reg32) count, in(reg64) value, in(reg64) step, const 8 * LINE
+            in(reg64) self.address(first), in(reg32) count, in(reg64) value, in(reg64) step, const 8 * ROW
         );
     }
 

@@ -177,11 +177,8 @@ fn a_panic_names_its_thread_and_seed() {
     })
     .unwrap_err();
     assert_eq!(failure.seed, 42);
-    assert_eq!(
-        failure.cause,
-        Cause::Panic {
-            thread: 555,
-            message: "unlucky".into()
-        }
+    assert!(
+        matches!(&failure.cause, Cause::Panic { thread: 555, message, .. } if message == "unlucky"),
+        "{failure}"
     );
 }

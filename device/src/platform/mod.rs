@@ -129,7 +129,7 @@ pub trait Platform: Copy {
     fn load(self, word: Word, order: Ordering) -> u64;
     fn store(self, word: Word, value: u64, order: Ordering);
     /// Relaxed stores of `value`, `value + step` and so on to `count` words, at least one,
-    /// that are each a [`ROW`] after the last.
+    /// that are each two cache lines after the last.
     #[inline(always)]
     fn store_column(self, first: Word, count: u32, value: u64, step: u64) {
         for index in 0..count {

@@ -188,6 +188,26 @@ fn allocation_acquires_its_ticket_and_its_slot_for_the_whole_warp() {
     }
 }
 
+/// No race reaches this code, which needs all 32 lanes.
+#[test]
+#[ignore = "needs rust-src"]
+fn a_retake_passes_its_leader_s_acquire_on_before_any_lane_sets_a_bit() {
+    let [take, set] = [
+        "atom.acquire.gpu.global.cas.b64",
+        "atom.acquire.gpu.global.or.b64",
+    ];
+    for module in &*MODULES {
+        let mut paths = module.paths("retake");
+        paths.retain(|path| path.contains(&take) && path.contains(&set));
+        assert!(!paths.is_empty());
+        for path in paths {
+            let taken = path.iter().skip_while(|&&opcode| opcode != take);
+            let mut between = taken.take_while(|&&opcode| opcode != set);
+            assert!(between.any(|&it| it == "bar.warp.sync"), "{path:?}");
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs rust-src"]
 fn no_way_through_free_writes_metadata_before_it_releases() {

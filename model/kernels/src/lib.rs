@@ -58,6 +58,11 @@ extern "C" fn attempt(size: usize, align: usize) -> Attempt {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn retake(size: usize, align: usize, attempt: Attempt) -> Attempt {
+    Heap::new(Gpu).retake(size, align, attempt)
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn begin_free(block: *mut u8) -> Errand {
     // SAFETY: the caller owns the block.
     unsafe { Heap::new(Gpu).begin_free(block) }

@@ -128,6 +128,13 @@ pub const FAULTS: &[Fault] = &[
         faulty: "along the streak.",
         test: race("lanes::a_leader_acquires_for_its_follower_on_the_fast_path"),
     },
+    Fault {
+        name: "retake-without-sync",
+        file: "heap/retake.rs",
+        sound: "team.sync();",
+        faulty: "",
+        test: ptx("a_retake_passes_its_leader_s_acquire_on_before_any_lane_sets_a_bit"),
+    },
     // Wrong lane masks.
     Fault {
         name: "ticket-from-another-group",

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use warpheap_device::internal::{Class, Metadata};
+use warpheap_device::internal::{Class, Metadata, global};
 use warpheap_sim::{Schedule, SimHeap};
 
 use crate::oracle::{Dice, MIB, Shadow, room, verified_stats};
@@ -224,4 +224,30 @@ fn counters_that_refusals_advance_never_wrap_into_a_success() {
     assert_eq!(verified_stats(&heap).live_blocks, blocks.len() as u64);
     shadow.free_each(&heap, 0, &blocks);
     assert_eq!(shadow.fill(&heap, 256, 0, || 1024).len(), blocks.len());
+}
+
+/// A GPU can release 2^40 pages in minutes. This skips ahead, and does only the turns that carry.
+#[test]
+fn an_old_refusal_never_comes_round_again() {
+    const STEP: u64 = 1 << 31;
+    let heap = SimHeap::new(MIB);
+    let (shadow, page) = (Shadow::of(&heap), heap.geometry().page_bytes() as usize);
+    let blocks = shadow.fill(&heap, 1, 0, || page);
+    shadow.free_each(&heap, 0, &blocks);
+    let counts = [global::CLAIMED, global::released(0)].map(|word| &heap.words()[word.0 as usize]);
+    for step in 1..=1100 {
+        for place in [step * STEP - 1, step * STEP] {
+            let skipped = place - counts[0].get();
+            counts
+                .iter()
+                .for_each(|count| count.update(|pages| pages + skipped));
+            heap.launch(1, 0, |thread| {
+                let block = shadow.allocate(thread, page);
+                shadow.free(
+                    thread,
+                    block.unwrap_or_else(|| panic!("refused after {place} pages")),
+                );
+            });
+        }
+    }
 }

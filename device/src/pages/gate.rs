@@ -197,6 +197,10 @@ impl<P: Platform> Pages<P> {
         self.0.post(global::GATE, Update::Add(minus(INSIDE.of(1))));
         let taken = (before + u64::from(claimed)).saturating_sub(released);
         self.0.post(global::PEAK, Update::Max(taken));
+        // A verdict holds only the low bits of a count, and must not live to see them come round.
+        if (before as u32 ^ (before as u32).wrapping_add(claimed)) >> 31 != 0 {
+            self.0.post(global::VERDICT, Update::And(0));
+        }
     }
 
     /// Closes the gate and waits for the claims inside, which wait for nobody. `None` if it was

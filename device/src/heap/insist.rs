@@ -65,7 +65,7 @@ impl<P: Platform> Heap<P> {
     ) -> Promise {
         let mut standing = Standing::Drawn;
         let mut patience = Patience::default();
-        let mut pass = 0;
+        let (mut pass, mut surveys) = (0, 0);
         loop {
             let team = Warp(self.0, pending);
             let group = team.matching(shard.class.0);
@@ -87,6 +87,7 @@ impl<P: Platform> Heap<P> {
             team.sync();
             if team.any(outcome == Outcome::HELP) {
                 Survey(self.0).help(team);
+                surveys += 1;
             }
             let granted = outcome.grant();
             let promise = Promise::of_ticket(self.0, granted, shard.stride(), rank, lanes);
@@ -105,7 +106,7 @@ impl<P: Platform> Heap<P> {
                 };
                 drawn = granted.after(granted.unclaimed());
             } else if idle {
-                self.0.pause();
+                self.0.back_off(surveys);
             }
             pass += 1;
         }

@@ -37,7 +37,7 @@ impl<P: Platform> Heap<P> {
         let (needed, slack) = (last_page as u32 + 1, slack as u32);
         let (pages, survey) = (Pages(self.0), Survey(self.0));
         let mut patience = Patience::default();
-        let mut turn = 0;
+        let (mut turn, mut surveys) = (0, 0);
         loop {
             let team = Warp(self.0, pending);
             let group = team.matching(needed | slack.count_ones() << 24);
@@ -93,7 +93,8 @@ impl<P: Platform> Heap<P> {
                     survey.start(verdict);
                 }
                 survey.help(team);
-                self.0.pause();
+                self.0.back_off(surveys);
+                surveys += 1;
             }
             let done = (run.pages != 0) | (free == REFUSED);
             pending = team.ballot(!done);

@@ -170,6 +170,12 @@ pub trait Platform: Copy {
     }
     /// Lets other threads run. Every loop that waits calls it.
     fn pause(self);
+    /// The same, for longer the more `tries` have failed: a crowd that polls holds up the thread
+    /// that it waits for.
+    #[track_caller]
+    fn back_off(self, _tries: u32) {
+        self.pause();
+    }
 
     /// A number that tells this warp from its neighbours. Only a hint.
     fn warp_hint(self) -> u32;

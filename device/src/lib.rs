@@ -52,7 +52,8 @@ pub mod internal {
     pub use crate::pages::format;
     #[cfg(target_arch = "nvptx64")]
     pub use crate::platform::ptx::Gpu;
-    pub use crate::platform::{LaneMask, Platform, ThreadId, Update, Word};
+    pub use crate::platform::{LaneMask, Platform, ThreadId, Update, Word, team};
+    pub use crate::survey::Survey;
 
     /// What `install!` expands to, and what its panic handler leaves for the host.
     pub mod install {

@@ -4,7 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{self, AcqRel, Relaxed, Release};
 
 use loom::thread::yield_now;
-use warpheap_device::internal::{Descriptor, Heap, LaneMask, Platform, ThreadId, Update, Word};
+use warpheap_device::internal::{
+    Descriptor, Heap, LaneMask, Platform, Survey, ThreadId, Update, Word, team,
+};
 
 use crate::blocks::Block;
 use crate::race::Execution;
@@ -68,6 +70,11 @@ impl<'a> Lane<'a> {
     /// Allocates a block that must not be refused, and frees it.
     pub fn borrow(&self, size: usize) {
         self.free(self.allocate(size).expect("a refusal with room to spare"));
+    }
+
+    /// Takes a share of any survey's jobs, as a call does that finds the gate closed.
+    pub fn help(&self) {
+        Survey(self).help(team::Warp(self, self.lanes));
     }
 
     fn own_warp(&self) -> &'a Warp {

@@ -8,14 +8,19 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed};
 
 use loom::sync::atomic::AtomicU32;
-use warpheap_device::internal::Word;
+use warpheap_device::internal::{Word, global};
 
 /// The number of no write, so that a compare-and-swap only reads.
 const NEVER: u32 = u32::MAX;
 
+/// Words that are right whichever of two stores comes last.
+const HINTS: [Word; 2] = [global::RELEASED_AT_GRID, global::LAST_LARGE];
+
 struct History {
     word: Word,
     values: Vec<u64>,
+    /// The number of the last write that was no update.
+    last_store: u32,
 }
 
 pub struct Memory {
@@ -61,7 +66,11 @@ impl Memory {
                 "the pool is too small"
             );
             let values = vec![self.initial[word.0 as usize]];
-            histories.push(History { word, values });
+            histories.push(History {
+                word,
+                values,
+                last_store: 0,
+            });
             histories.len() - 1
         })
     }
@@ -73,6 +82,11 @@ impl Memory {
     fn read_last_write(&self, index: usize, order: Ordering) -> u32 {
         let result = self.atomics[index].compare_exchange(NEVER, NEVER, order, order);
         result.expect_err("no write has that number")
+    }
+
+    /// Loom's first choice is the oldest write that the thread may still read.
+    fn read_oldest_write(&self, index: usize, order: Ordering) -> u32 {
+        indivisibly(|| self.atomics[index].load(order))
     }
 
     pub fn load(&self, word: Word, order: Ordering) -> u64 {
@@ -91,12 +105,22 @@ impl Memory {
         self.histories.borrow()[index].values[write as usize]
     }
 
+    /// Loom orders a word's writes as they were executed. PTX may put a store before another that
+    /// its thread has not seen, and so lose it. It cannot part an update from the write that it read.
     pub fn store(&self, word: Word, value: u64, order: Ordering) {
         let index = self.index_of(word);
+        let last_store = self.histories.borrow()[index].last_store;
+        assert!(
+            last_store == 0
+                || HINTS.contains(&word)
+                || self.read_oldest_write(index, Relaxed) >= last_store,
+            "two stores to {word:?} are not ordered"
+        );
         // Else loom leaves the store unordered with an earlier update, which may then undo it.
         let last = self.read_last_write(index, Relaxed);
         indivisibly(|| self.atomics[index].store(last + 1, order));
         self.record(index, value);
+        self.histories.borrow_mut()[index].last_store = last + 1;
     }
 
     /// Returns the old value.
@@ -115,8 +139,7 @@ impl Memory {
     pub fn acquire(&self, word: Word) {
         let index = self.index_of(word);
         if self.last_write(index) != 0 {
-            // Loom's first choice is the oldest write that the thread may still read.
-            indivisibly(|| self.atomics[index].load(Acquire));
+            self.read_oldest_write(index, Acquire);
         }
     }
 
@@ -145,7 +168,7 @@ impl Memory {
     /// Every word's last value.
     pub fn image(&self) -> Vec<u64> {
         let mut image = self.initial.clone();
-        for History { word, values } in self.histories.borrow().iter() {
+        for History { word, values, .. } in self.histories.borrow().iter() {
             image[word.0 as usize] = values[values.len() - 1];
         }
         image

@@ -3,7 +3,7 @@
 use warpheap_model::{PAGE, Stage};
 
 use crate::slabs::{at_an_early_refill, dry_cursor};
-use crate::{MEDIUM, NARROW, WIDE, assert_refusals};
+use crate::{MEDIUM, NARROW, STALE, WIDE, assert_refusals};
 
 #[test]
 fn survey_against_a_free() {
@@ -64,6 +64,17 @@ fn shared_survey_against_retiring() {
     let race = race.thread(|t| _ = t.allocate(16));
     let outcomes = race.thread(|t| _ = t.allocate(16)).run(NARROW);
     assert_refusals(&outcomes, &[0]);
+}
+
+/// The helper may see nothing of the retirement but its end, which takes many stale reads.
+#[test]
+fn a_helper_passes_a_retirement_on_to_the_survey_s_end() {
+    let mut stage = Stage::new(4);
+    stage.allocate::<1>(3 * PAGE);
+    let [last] = stage.allocate(16);
+    let race = stage.race().thread(move |t| t.free(last));
+    let race = race.thread(|t| _ = [t.allocate(2 * PAGE), t.allocate(16)]);
+    assert_refusals(&race.thread(|t| t.help()).run(STALE), &[1]);
 }
 
 #[test]

@@ -59,6 +59,20 @@ fn a_follower_inherits_the_duty_to_refill() {
     assert_refusals(&outcomes, &[0]);
 }
 
+/// The lone thread stores the cursor's first batch, whose last slot the leader draws, at once or
+/// after a wait. Too few pages are left for a second, and the follower's store must come last.
+#[test]
+fn a_follower_shuts_the_cursor_that_its_leader_drew_from() {
+    let mut stage = Stage::new(16);
+    let [on_trial] = stage.allocate(32);
+    stage.free(on_trial);
+    let race = stage
+        .race()
+        .thread(|t| _ = [32; 3].map(|size| t.allocate(size)));
+    let outcomes = race.pair(|t| _ = t.allocate(32)).run(NARROW);
+    assert_refusals(&outcomes, &[0]);
+}
+
 #[test]
 fn lanes_claim_pages_side_by_side_against_a_refusal() {
     let mut stage = Stage::new(3);

@@ -23,6 +23,10 @@ const NARROW: Bounds = Bounds {
     preemptions: 1,
     stale_reads: 2,
 };
+const STALE: Bounds = Bounds {
+    preemptions: 1,
+    stale_reads: 8,
+};
 
 #[track_caller]
 fn assert_sometimes_reused(outcomes: &[Outcome], old: Block) {

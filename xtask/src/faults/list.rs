@@ -94,7 +94,7 @@ pub const FAULTS: &[Fault] = &[
     },
     Fault {
         name: "relaxed-spare-tally",
-        file: "survey.rs",
+        file: "survey/verdict.rs",
         sound: "Tally::Spare), Acquire)",
         faulty: "Tally::Spare), Relaxed)",
         test: race("exhaustion::refusal_against_retiring_a_watched_slab"),
@@ -105,6 +105,13 @@ pub const FAULTS: &[Fault] = &[
         sound: "self.0.fence(Release);",
         faulty: "",
         test: race("exhaustion::survey_against_a_refill"),
+    },
+    Fault {
+        name: "helping-without-acquire",
+        file: "survey/mod.rs",
+        sound: "may conclude.\n            self.0.fence(AcqRel);",
+        faulty: "may conclude.",
+        test: race("exhaustion::a_helper_passes_a_retirement_on_to_the_survey_s_end"),
     },
     Fault {
         name: "relaxed-quarantine",
@@ -134,6 +141,20 @@ pub const FAULTS: &[Fault] = &[
         sound: "team.sync();",
         faulty: "",
         test: ptx("a_retake_passes_its_leader_s_acquire_on_before_any_lane_sets_a_bit"),
+    },
+    Fault {
+        name: "duty-without-sync",
+        file: "heap/insist.rs",
+        sound: "left it.\n        team.sync();",
+        faulty: "left it.",
+        test: race("lanes::a_follower_shuts_the_cursor_that_its_leader_drew_from"),
+    },
+    Fault {
+        name: "later-duty-without-sync",
+        file: "heap/insist.rs",
+        sound: "in this pass.\n            team.sync();",
+        faulty: "in this pass.",
+        test: race("lanes::a_follower_shuts_the_cursor_that_its_leader_drew_from"),
     },
     // Wrong lane masks.
     Fault {
@@ -272,6 +293,13 @@ pub const FAULTS: &[Fault] = &[
         sound: " & !request.is_tentative()",
         faulty: "",
         test: simulated("reuse::room_to_double_is_never_the_cause_of_a_refusal"),
+    },
+    Fault {
+        name: "verdict-kept-for-ever",
+        file: "pages/gate.rs",
+        sound: "self.0.post(global::VERDICT, Update::And(0));",
+        faulty: "",
+        test: simulated("exhaustion::an_old_refusal_never_comes_round_again"),
     },
     // What a compiler might do.
     Fault {

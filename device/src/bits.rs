@@ -126,7 +126,7 @@ pub const fn minus(amount: u64) -> u64 {
 
 /// The position of the highest set bit, in a word that has one.
 #[inline(always)]
-fn highest(word: u64) -> u32 {
+pub fn highest(word: u64) -> u32 {
     match (word >> 32) as u32 {
         0 => 31u32.wrapping_sub((word as u32).leading_zeros()),
         high => 63 - high.leading_zeros(),

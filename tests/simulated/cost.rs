@@ -1,5 +1,7 @@
 //! Work that must not be far dearer than an ordinary allocation, counted in accesses to metadata.
 
+use std::cell::Cell;
+
 use warpheap_sim::{Report, Schedule, SimHeap};
 
 use crate::oracle::{Dice, MIB, Shadow};
@@ -38,5 +40,50 @@ fn a_full_heap_refuses_in_a_few_accesses() {
     for size in [64, 5000, 1 << 16, 4 << 20] {
         let each = accesses(&heap, false, || size);
         assert!(each < 2.0, "{each} accesses a thread for {size} bytes");
+    }
+}
+
+/// A large heap, full of blocks of one page, in the order of their addresses.
+fn full_of_pages() -> (SimHeap, Shadow, usize) {
+    let heap = SimHeap::new(4096 * MIB);
+    let (shadow, page) = (Shadow::of(&heap), heap.geometry().page_bytes() as usize);
+    shadow.fill(&heap, 256, 0, || page);
+    (heap, shadow, page)
+}
+
+#[test]
+fn a_crowd_that_frees_and_is_refused_does_not_sweep_the_bitmap_once_each() {
+    const CROWD: u32 = 1024;
+    let (heap, shadow, page) = full_of_pages();
+    let blocks = shadow.blocks();
+    let Report { counts, .. } = heap.launch(CROWD, Schedule::calm(0), |thread| {
+        shadow.free(thread, blocks[thread.index() * 61]);
+        assert_eq!(shadow.allocate(thread, 2 * page), None);
+    });
+    let (each, words) = (counts.loads / u64::from(CROWD), blocks.len() as u64 / 64);
+    assert!(each < words / 4, "{each} loads a thread, of {words} words");
+}
+
+#[test]
+fn the_only_run_that_fits_is_found_while_others_cut_every_sweep_short() {
+    const MOST_ROUNDS: usize = 8;
+    let (heap, shadow, page) = full_of_pages();
+    let blocks = shadow.blocks();
+    for seed in 0..8 {
+        let hole = 8000 * seed + 200;
+        shadow.free_each(&heap, 0, &blocks[hole..hole + 4]);
+        let is_served = Cell::new(false);
+        heap.launch(64, seed as u64, |thread| match thread.index() {
+            0 => is_served.set(shadow.allocate(thread, 4 * page).is_some()),
+            // Each free makes the verdict stale, so each refusal takes a survey.
+            32 => {
+                for round in 0..MOST_ROUNDS {
+                    shadow.free(thread, blocks[hole + 1000 + 2 * round]);
+                    assert_eq!(shadow.allocate(thread, 5 * page), None);
+                }
+                assert!(is_served.get(), "seed {seed}");
+            }
+            _ => {}
+        });
     }
 }

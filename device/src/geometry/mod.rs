@@ -45,6 +45,8 @@ pub mod global {
     pub const JOBS_UNDONE: Word = Word(2 * LINE + 1);
     pub const VERDICT: Word = Word(3 * LINE);
     pub const TURNOVER_AT_SURVEY: Word = Word(3 * LINE + 1);
+    /// Where the last survey found the longest free run.
+    pub const LONGEST_RUN: Word = Word(3 * LINE + 2);
     /// Zero until the first refusal is reported. The host clears it to hear of the next.
     pub const REFUSAL_LATCH: Word = Word(4 * LINE);
     /// The same, for misuse.

@@ -4,6 +4,7 @@
 mod gate;
 mod grid;
 mod runs;
+mod search;
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -19,10 +20,6 @@ use crate::platform::{Platform, Update};
 /// Tries at the rover before a search. One that meets a taken page takes a new turn, since a
 /// search could land ahead of the rover and spoil further turns.
 pub const ROVER_TURNS: u32 = 3;
-
-/// Looks at random places before a search reads the whole bitmap.
-const PROBES: u32 = 6;
-const PROBE_PAGES: u32 = 256;
 
 /// Pages next to each other. Empty if none could be had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,42 +149,6 @@ impl<P: Platform> Pages<P> {
             }
             (rover, turn) = (self.rove(wish.most), turn + 1);
         }
-    }
-
-    /// Claims any run that suits. Only inside the gate; it can miss a run that others are changing.
-    ///
-    /// Random places in the low part of the heap come first, so that searches seldom meet.
-    #[inline(never)]
-    pub fn search(self, wish: Wish, grid: Grid, free: u32, seed: u32) -> Run {
-        let pages = self.geometry().pages;
-        if free < wish.unit {
-            return Run::NONE;
-        }
-        let window = (2 * (pages - free) + PROBE_PAGES).min(pages);
-        let mut random = seed;
-        for look in 0..PROBES + 2 {
-            if look <= PROBES {
-                random = bits::scatter(random);
-            }
-            let from = bits::within(random, window) / 64 * 64;
-            let starts = match look {
-                ..PROBES if pages <= PROBE_PAGES => continue,
-                ..PROBES => from..(from + PROBE_PAGES).min(pages),
-                PROBES => from..pages,
-                _ => 0..from,
-            };
-            for free_run in self.free_runs(starts, 2 * wish.most) {
-                if free_run.end - free_run.start >= wish.unit
-                    && let Some(first) = grid.place(free_run, wish)
-                {
-                    let run = self.claim_at(first, wish);
-                    if run.pages != 0 {
-                        return run;
-                    }
-                }
-            }
-        }
-        Run::NONE
     }
 
     /// Frees a run. Whatever the caller has acquired or written comes before the next claim of it.

@@ -66,3 +66,75 @@ impl<Load: Fn(u32) -> u64> Iterator for FreeRuns<Load> {
         Some(start..self.page)
     }
 }
+
+/// The longest free run in a bitmap of `words`, whose padding ends every run.
+///
+/// Unlike [`FreeRuns`], it uses every word that it loads, however broken up the pages are.
+#[inline(always)]
+pub fn longest_free_run(load: impl Fn(u32) -> u64, words: u32) -> Range<u32> {
+    let (mut first, mut longest) = (0, 0);
+    // The first page of the run that reaches the word at `page`.
+    let (mut open, mut page) = (0, 0);
+    while page / 64 <= words {
+        let index = page / 64;
+        for taken in [
+            load(index),
+            load(index + 1),
+            load(index + 2),
+            load(index + 3),
+        ] {
+            if taken != 0 {
+                if page + bits::lowest(taken) - open > longest {
+                    (first, longest) = (open, page + bits::lowest(taken) - open);
+                }
+                open = page + bits::highest(taken) + 1;
+                if bits::count(!taken) > longest {
+                    // Each step takes the last page off every run in the word.
+                    let (mut starts, mut length) = (!taken, 1);
+                    while starts & starts >> 1 != 0 {
+                        (starts, length) = (starts & starts >> 1, length + 1);
+                    }
+                    if length > longest {
+                        (first, longest) = (page + bits::lowest(starts), length);
+                    }
+                }
+            }
+            page += 64;
+        }
+    }
+    first..first + longest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{FreeRuns, longest_free_run};
+    use crate::bits::{bit, scatter, within};
+    use crate::geometry::BITMAP_PADDING;
+
+    const MOST_WORDS: u32 = 9;
+
+    #[test]
+    fn the_longest_run_is_the_first_that_no_other_exceeds() {
+        for seed in 0..5000 {
+            let (words, reach) = (1 + seed % MOST_WORDS, 2 << (seed / MOST_WORDS % 10));
+            let mut bitmap = [u64::MAX; (MOST_WORDS + BITMAP_PADDING) as usize];
+            let (mut random, mut page, mut expected) = (seed, 0, 0..0);
+            while page < words * 64 {
+                random = scatter(random);
+                let run = page..(page + within(random, reach)).min(words * 64);
+                run.clone()
+                    .for_each(|page| bitmap[page as usize / 64] &= !bit(page));
+                page = run.end + 1 + within(scatter(random), 1 << (seed % 8));
+                if run.len() > expected.len() {
+                    expected = run;
+                }
+            }
+            let load = |index: u32| bitmap[index as usize];
+            assert_eq!(longest_free_run(load, words), expected, "seed {seed}");
+            assert!(
+                expected.is_empty()
+                    || FreeRuns::new(load, 0..words * 64, u32::MAX).any(|run| run == expected)
+            );
+        }
+    }
+}

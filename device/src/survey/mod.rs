@@ -135,8 +135,7 @@ impl<P: Platform> Survey<P> {
         let released = pages.released();
         // Pairs with the second fence in `Pages::release`, through the count or a slab's state.
         self.0.fence(AcqRel);
-        let runs = pages.free_runs(0..self.geometry().pages, u32::MAX);
-        let longest = runs.fold(0, |longest, run| longest.max(run.end - run.start));
+        let longest = pages.measure_longest_run();
         self.0.store(
             global::TURNOVER_AT_SURVEY,
             pages.claimed() + released,

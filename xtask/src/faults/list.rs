@@ -301,6 +301,23 @@ pub const FAULTS: &[Fault] = &[
         faulty: "",
         test: simulated("exhaustion::an_old_refusal_never_comes_round_again"),
     },
+    // A crawl in a full heap.
+    Fault {
+        name: "sweep-never-cut-short",
+        file: "pages/search.rs",
+        sound: "(gate.is_closed() || was_too_short)",
+        faulty: "false",
+        test: simulated(
+            "cost::a_crowd_that_frees_and_is_refused_does_not_sweep_the_bitmap_once_each",
+        ),
+    },
+    Fault {
+        name: "longest-run-not-kept",
+        file: "pages/search.rs",
+        sound: "LONGEST_FIRST.of(longest.start) | ",
+        faulty: "",
+        test: simulated("cost::the_only_run_that_fits_is_found_while_others_cut_every_sweep_short"),
+    },
     // What a compiler might do.
     Fault {
         name: "acquire-dropped-from-ptx",

@@ -334,10 +334,11 @@ impl Platform for Gpu {
         effect!("nanosleep.u32 200;");
     }
 
-    /// Up to 26 µs. With a limit of 0.8 ms, churn in too small a heap is mostly slower.
+    /// Up to 26 µs. With a limit of 0.8 ms, churn in too small a heap is mostly slower, and
+    /// doubling at every try oversleeps the end of a fill.
     #[inline(always)]
     fn back_off(self, tries: u32) {
-        effect!("nanosleep.u32 {0};", in(reg32) 200_u32 << tries.min(7));
+        effect!("nanosleep.u32 {0};", in(reg32) 200_u32 << (tries / 4).min(7));
     }
 
     /// From the launch's shape and not the SM, so that a launch repeated meets the same cursors.

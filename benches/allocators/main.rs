@@ -1,6 +1,8 @@
 //! warpheap beside CUDA's `malloc` and a bump pointer, in the same Rust kernels and the same run.
 
 #[cfg(feature = "cuda")]
+mod ageing;
+#[cfg(feature = "cuda")]
 mod measure;
 #[cfg(feature = "cuda")]
 mod parts;
@@ -9,6 +11,7 @@ mod results;
 #[cfg(feature = "cuda")]
 mod stage;
 mod tables;
+mod targets;
 
 use std::path::PathBuf;
 
@@ -16,12 +19,17 @@ use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 
 use crate::results::Results;
+use crate::targets::Set;
 
 /// Run it with `cargo bench --features cuda --bench allocators -- [OPTIONS]`.
 #[derive(Parser)]
 struct Arguments {
-    /// What to measure [default: all, or nothing with --read]
+    /// What to measure [default: all, only workloads with --set, or nothing with --read]
     parts: Vec<Part>,
+
+    /// The sets of the yardstick's rows to measure, with commas between them [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    set: Vec<Set>,
 
     /// Leave out CUDA's malloc, which takes most of the time
     #[arg(long)]
@@ -75,6 +83,7 @@ fn main() -> Result<()> {
             .with_context(|| format!("reading {}", path.display()))?;
     }
     let parts = match (&*arguments.parts, &*arguments.read) {
+        ([], _) if !arguments.set.is_empty() => &[Part::Workloads],
         ([], []) => Part::value_variants(),
         (parts, _) => parts,
     };

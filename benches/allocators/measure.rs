@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use warpheap::internal::{Buffer, Kernel, Launch, Program};
+use anyhow::{Result, bail};
+use warpheap::internal::{Backend, Buffer, Kernel, Launch, Program};
 use warpheap_kernels::tally::{self, Tally};
 use warpheap_kernels::{ALL, Job, Sizes, mix};
 
+use crate::ageing;
 use crate::stage::Stage;
 
 const WARM_ROUNDS: usize = 11;
@@ -154,6 +155,26 @@ fn warm_median(times: &[f64]) -> f64 {
     let mut warm = times[1..].to_vec();
     warm.sort_by(f64::total_cmp);
     *warm.get(warm.len() / 2).unwrap_or(&times[0])
+}
+
+/// Runs an ageing workload once. Refusals end it, and are not counted as nulls.
+pub fn age(stage: &Stage, kind: &str, n: u32, sizes: Sizes) -> Result<Measurement> {
+    let Stage::Warpheap(gpu) = stage else {
+        bail!("only warpheap's heap can have a row's size");
+    };
+    // SAFETY: a timer is given only launches that keep their kernel's contract.
+    let timer = |launch| Ok(unsafe { gpu.program.time(launch) }?.as_secs_f64() * 1e6);
+    let aged = ageing::run(&**gpu, &timer, kind, n, sizes)?;
+    gpu.synchronize()?;
+    Ok(Measurement {
+        figures: vec![
+            ("used_percent", aged.used_percent),
+            ("fill_us", aged.micros),
+        ],
+        micros: aged.micros,
+        nulls: 0,
+        corrupt: aged.corrupt,
+    })
 }
 
 /// A table whose slots ask for 1.25 heaps.

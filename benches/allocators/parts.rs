@@ -8,10 +8,11 @@ use warpheap_host::Error;
 use warpheap_kernels::bodies::CHURN_BLOCKS;
 use warpheap_kernels::{Job, Sizes};
 
-use crate::measure::{Fill, Measurement, Work, job};
-use crate::results::{CUDA_MALLOC, FLOOR, GROWTH, RUST, Record, Results, WORKLOADS};
+use crate::measure::{Fill, Measurement, Work, age, job};
+use crate::results::{CUDA_MALLOC, FLOOR, GROWTH, RUST, Record, Results};
 use crate::stage::{BASELINE_HEAP_BYTES, Stage, Stages};
-use crate::{Arguments, Part};
+use crate::targets::TARGETS;
+use crate::{Arguments, Part, ageing};
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
@@ -42,9 +43,10 @@ pub fn measure(arguments: &Arguments, parts: &[Part], results: &mut Results) -> 
         csv,
     };
     parts.iter().try_for_each(|part| match part {
-        Part::Workloads => WORKLOADS
-            .lines()
-            .try_for_each(|line| bench.workload(line).context(line)),
+        Part::Workloads => TARGETS
+            .iter()
+            .filter(|row| arguments.set.is_empty() || arguments.set.contains(&row.set))
+            .try_for_each(|row| bench.workload(&row.workload).context(&*row.workload)),
         Part::Realloc => bench.realloc(),
         Part::Sizes => bench.sizes(),
         Part::Threads => bench.threads(),
@@ -123,19 +125,19 @@ impl Bench<'_> {
             .split(' ')
             .map(str::parse)
             .collect::<Result<_, _>>()?;
-        let [heap_mib, threads, least, most] = numbers[..] else {
-            bail!("expected KIND HEAP_MIB THREADS MIN_SIZE MAX_SIZE");
+        let [heap_mib, n, least, most] = numbers[..] else {
+            bail!("expected KIND HEAP_MIB N MIN_SIZE MAX_SIZE");
         };
         let sizes = if kind == "grow" {
             VECTOR_SIZES
         } else {
             Sizes::new(least, most)
         };
-        let (job, heap_bytes) = (job(threads, sizes), u64::from(heap_mib) * MIB);
+        let (job, heap_bytes) = (job(n, sizes), u64::from(heap_mib) * MIB);
         let work = match kind {
             "burst" => Work::Burst(job),
             "sparse" => Work::Burst(Job {
-                threads: 32 * threads,
+                threads: 32 * n,
                 spacing_log2: 5,
                 ..job
             }),
@@ -145,14 +147,20 @@ impl Bench<'_> {
             }),
             "churn" => churn(job),
             "grow" => Work::Kernel(Kernel::Grow, job),
+            "ragged" => Work::Kernel(Kernel::Ragged, job),
+            "crowd" => Work::Kernel(Kernel::Crowd, job),
             "fill" | "refill" | "holes" => return self.fill(line, heap_bytes, sizes),
+            _ if ageing::KINDS.contains(&kind) => {
+                let measurement = age(&self.warpheap(heap_bytes)?, kind, n, sizes)?;
+                return self.record(RUST, line, measurement);
+            }
             _ => bail!("no such kind"),
         };
-        ensure!(
-            heap_bytes == BASELINE_HEAP_BYTES,
-            "the heap of a timed row has 8 GiB"
-        );
-        self.on_each_allocator(line, work)
+        if heap_bytes == BASELINE_HEAP_BYTES {
+            return self.on_each_allocator(line, work);
+        }
+        let measurement = work.measure(&mut self.warpheap(heap_bytes)?)?;
+        self.record(RUST, line, measurement)
     }
 
     fn fill(&mut self, workload: &str, heap_bytes: u64, sizes: Sizes) -> Result<()> {

@@ -10,6 +10,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::results::*;
+use crate::targets::timed_workloads;
 
 /// Told apart under the common kinds of colour blindness.
 const COLOURS: [RGBColor; 6] = [
@@ -106,9 +107,9 @@ where
     Ok(page.present()?)
 }
 
-/// `burst 8192 1048576 16 4096` as `burst, 1,048,576 × 16 B–4 KiB`.
+/// `burst 8192 1048576 16 4096` as `burst, 1,048,576 × 16 B–4 KiB`. Another heap is named.
 fn describe(workload: &str) -> Option<String> {
-    let [kind, _, threads, least, most] = *workload.split(' ').collect::<Vec<_>>() else {
+    let [kind, heap_mib, threads, least, most] = *workload.split(' ').collect::<Vec<_>>() else {
         return None;
     };
     let size = |bytes: &str| Some(ByteSize(bytes.parse().ok()?).to_string().replace(".0", ""));
@@ -117,27 +118,26 @@ fn describe(workload: &str) -> Option<String> {
         _ if least == most => size(least)?,
         _ => format!("{}–{}", size(least)?, size(most)?),
     };
+    let heap = match heap_mib {
+        "8192" => String::new(),
+        _ => format!(" in {heap_mib} MiB"),
+    };
     Some(format!(
-        "{kind}, {} × {sizes}",
+        "{kind}, {} × {sizes}{heap}",
         HumanCount(threads.parse().ok()?)
     ))
 }
 
 /// The timed workloads. The peers were recorded from C++, so warpheap's C++ figures come first.
 fn peers(results: &Results, path: &Path) -> Result<()> {
-    let from_cpp = WORKLOADS
-        .lines()
-        .any(|workload| results.micros(CPP, workload).is_some());
+    let from_cpp = timed_workloads().any(|workload| results.micros(CPP, workload).is_some());
     let (ours, our_label) = if from_cpp {
         (CPP, "warpheap")
     } else {
         (RUST, "warpheap, from Rust")
     };
-    let timed = |workload: &&str| {
-        results.micros(ours, workload).is_some()
-            && results.figure(ours, workload, "used_percent").is_none()
-    };
-    let rows: Vec<&str> = WORKLOADS.lines().filter(timed).rev().collect();
+    let measured = |workload: &&str| results.micros(ours, workload).is_some();
+    let rows: Vec<&str> = timed_workloads().filter(measured).rev().collect();
     if rows.is_empty() {
         return Ok(());
     }
@@ -163,7 +163,7 @@ fn peers(results: &Results, path: &Path) -> Result<()> {
     let mut chart = ChartBuilder::on(&page)
         .caption("Time to allocate and free (less is better)", TITLE_FONT)
         .margin(20)
-        .margin_left(250)
+        .margin_left(320)
         .x_label_area_size(45)
         .build_cartesian_2d(times.clone().log_scale(), -0.7..rows.len() as f64 + 2.4)?;
     chart

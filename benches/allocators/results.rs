@@ -6,8 +6,6 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub const WORKLOADS: &str = include_str!("../yardstick/workloads.txt");
-
 pub const RUST: &str = "warpheap-rust";
 pub const CUDA_MALLOC: &str = "cuda-malloc-rust";
 pub const FLOOR: &str = "floor-rust";

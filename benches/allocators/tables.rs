@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use clap::ValueEnum;
 use comfy_table::{CellAlignment, Table, presets};
 
 use crate::results::*;
+use crate::targets::{Set, TARGETS, Target, timed_workloads};
 
 pub fn print(results: &Results) {
-    workloads(results);
+    for &set in Set::value_variants() {
+        workloads(results, set);
+    }
     SWEEPS.iter().for_each(|sweep| sweep_table(results, sweep));
     println!();
     limits(results);
@@ -29,15 +33,17 @@ fn print_table(title: &str, header: Vec<String>, rows: Vec<Vec<String>>) {
     println!("\n{title}\n{}", table.trim_fmt());
 }
 
-fn workloads(results: &Results) {
-    let row = |workload: &str| {
+fn workloads(results: &Results, set: Set) {
+    let figures = |micros: f64, used: Option<f64>| {
+        let used = used.map_or(String::new(), |used| format!("{used:.1}% in "));
+        format!("{used}{micros:.1}")
+    };
+    let row = |target: &Target| {
+        let workload = &*target.workload;
         let cell = |allocator: Option<&str>| {
             let micros = results.micros(allocator?, workload)?;
             let used = results.figure(allocator?, workload, "used_percent");
-            Some(format!(
-                "{}{micros:.1}",
-                used.map_or(String::new(), |used| format!("{used:.1}% in "))
-            ))
+            Some(figures(micros, used))
         };
         cell(Some(RUST)).or(cell(Some(CPP)))?;
         let peer = results.best_peer(workload);
@@ -45,7 +51,10 @@ fn workloads(results: &Results) {
             .map(|allocator| cell(allocator).unwrap_or("-".into()));
         Some(
             [
-                &[workload.into()],
+                &[
+                    workload.into(),
+                    figures(target.max_us, target.min_used_percent),
+                ],
                 &cells[..],
                 &[peer.unwrap_or("-").into()],
             ]
@@ -54,6 +63,7 @@ fn workloads(results: &Results) {
     };
     let header = [
         "workload",
+        "target",
         "warpheap",
         "from C++",
         "CUDA malloc",
@@ -61,10 +71,12 @@ fn workloads(results: &Results) {
         "best recorded peer",
         "",
     ];
+    let name = format!("{set:?}").to_lowercase();
+    let targets = TARGETS.iter().filter(|target| target.set == set);
     print_table(
-        "The yardstick's workloads, in µs",
+        &format!("The yardstick's {name} set, in µs"),
         header.map(String::from).into(),
-        WORKLOADS.lines().filter_map(row).collect(),
+        targets.filter_map(row).collect(),
     );
 }
 
@@ -142,6 +154,16 @@ fn limits(results: &Results) {
             .map(|micros| (micros, headline.into())),
     );
 
+    let share_of_target = |target: &Target| {
+        let used = results.figure(RUST, &target.workload, "used_percent")?;
+        Some((used / target.min_used_percent?, target.workload.clone()))
+    };
+    hold(
+        "share of the heap served over the yardstick's target",
+        AtLeast(1.0),
+        TARGETS.iter().filter_map(share_of_target),
+    );
+
     let against_cpp = |workload: &str| {
         Some((
             results.micros(RUST, workload)? / results.micros(CPP, workload)?,
@@ -149,10 +171,7 @@ fn limits(results: &Results) {
         ))
     };
     // A fill is timed once, and varies by more than the two differ.
-    let timed = WORKLOADS
-        .lines()
-        .filter(|workload| results.figure(RUST, workload, "used_percent").is_none());
-    let ratios: Vec<(f64, String)> = timed.filter_map(against_cpp).collect();
+    let ratios: Vec<(f64, String)> = timed_workloads().filter_map(against_cpp).collect();
     let logs = ratios.iter().map(|(ratio, _)| ratio.ln());
     let mean = (logs.sum::<f64>() / ratios.len() as f64).exp();
     let mean = (!ratios.is_empty()).then(|| (mean, "the geometric mean".into()));

@@ -5,11 +5,15 @@
 //! blocks that were allocated under the same sizes and seed. Only [`exchange`] may share its table
 //! with another launch.
 
+mod lifetimes;
+
 use core::ptr::null_mut;
+
+pub use lifetimes::{SIZED_SLOT_WORDS, crowd, keep_some, make_missing, ragged};
 
 use crate::copying_vec::CopyingVec;
 use crate::job::below;
-use crate::stamp::Stamp;
+use crate::stamp::{SparseStamp, Stamp};
 use crate::tally::Tally;
 use crate::{ALIGN, Job, Machine, WordVec, mix};
 
@@ -105,6 +109,7 @@ impl<'a, M: Machine> Worker<'a, M> {
                 self.machine.free(block, self.job.size(key));
             }
             self.tally.frees += 1;
+            self.tally.freed_bytes += u64::from(self.job.size(key));
         }
     }
 }
@@ -240,9 +245,6 @@ pub unsafe fn churn_only(machine: impl Machine, job: &Job) {
     }
     let turns = job.rounds + CHURN_BLOCKS;
     let first_key = machine.index().wrapping_mul(turns | 1);
-    let words = |block: *mut u8, size: u32| {
-        [0, size / 8, size / 4 - 1].map(|word| block.cast::<u32>().wrapping_add(word as usize))
-    };
     let mut live = [null_mut::<u8>(); CHURN_BLOCKS as usize];
     for turn in 0..turns {
         let key = first_key.wrapping_add(turn);
@@ -251,8 +253,7 @@ pub unsafe fn churn_only(machine: impl Machine, job: &Job) {
             let size = job.size(key);
             // SAFETY: the block is live, and was allocated and stamped for that key.
             unsafe {
-                let [first, middle, last] = words(live[0], size).map(|word| word.read_volatile());
-                if (first != key) | (middle != key) | (last != key) {
+                if !SparseStamp::new(live[0], size, key).is_whole() {
                     Tally::CORRUPT.submit(machine, job);
                 }
                 machine.free(live[0], size);
@@ -266,9 +267,7 @@ pub unsafe fn churn_only(machine: impl Machine, job: &Job) {
                 if live[3].is_null() {
                     Tally::FAILED.submit(machine, job);
                 } else {
-                    for word in words(live[3], job.size(key)) {
-                        word.write_volatile(key);
-                    }
+                    SparseStamp::new(live[3], job.size(key), key).write();
                 }
             }
         }
@@ -306,6 +305,7 @@ unsafe fn push_and_check(machine: impl Machine, job: &Job, mut vec: impl WordVec
         }
         (tally.allocations, tally.frees) = (growths.into(), growths.into());
         tally.bytes = 4 * u64::from(words);
+        tally.freed_bytes = tally.bytes;
         let mut wrong = 0;
         for (nth, word) in vec.iter().enumerate() {
             // SAFETY: a reference is valid to read.

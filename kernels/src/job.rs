@@ -122,6 +122,8 @@ pub struct Job {
     /// The part of the slots or rounds to act in, out of [`ALL`].
     pub share: u32,
     pub rounds: u32,
+    /// The blocks in a thousand that [`keep_some`](crate::bodies::keep_some) leaves.
+    pub kept_per_mille: u32,
 }
 
 impl Job {
@@ -138,6 +140,7 @@ impl Job {
             stamp_bytes: 16 << 10,
             share: ALL,
             rounds: 1,
+            kept_per_mille: 0,
             spacing_log2: 0,
             scatter: 1,
         }

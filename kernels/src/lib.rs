@@ -36,6 +36,10 @@ macro_rules! for_each_kernel {
         $each!(grow);
         $each!(grow_by_copying);
         $each!(exchange);
+        $each!(make_missing);
+        $each!(keep_some);
+        $each!(ragged);
+        $each!(crowd);
     };
 }
 

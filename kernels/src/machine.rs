@@ -20,6 +20,9 @@ pub trait Machine: Copy {
     /// An empty vector on the allocator under test.
     fn vec(self) -> Self::Vec;
 
+    /// Lets other threads run, on a GPU for at least this many cycles.
+    fn wait(self, cycles: u32);
+
     /// A relaxed atomic add.
     ///
     /// # Safety

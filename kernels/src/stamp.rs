@@ -78,6 +78,42 @@ impl Stamp {
     }
 }
 
+/// The yardstick's stamp, for timed kernels: a tag in a block's first, middle and last word.
+#[derive(Clone, Copy)]
+pub(crate) struct SparseStamp {
+    words: [*mut u32; 3],
+    tag: u32,
+}
+
+impl SparseStamp {
+    /// `size` is at least 4.
+    #[inline]
+    pub fn new(block: *mut u8, size: u32, tag: u32) -> Self {
+        let word = |index: u32| block.cast::<u32>().wrapping_add(index as usize);
+        let words = [word(0), word(size / 8), word(size / 4 - 1)];
+        Self { words, tag }
+    }
+
+    /// # Safety
+    /// As for [`Stamp::write`].
+    #[inline]
+    pub unsafe fn write(self) {
+        for word in self.words {
+            // SAFETY: the word lies inside the block.
+            unsafe { word.write_volatile(self.tag) };
+        }
+    }
+
+    /// # Safety
+    /// As for [`Stamp::write`].
+    #[inline]
+    pub unsafe fn is_whole(self) -> bool {
+        // SAFETY: each word lies inside the block.
+        let [first, middle, last] = self.words.map(|word| unsafe { word.read_volatile() });
+        (first == self.tag) & (middle == self.tag) & (last == self.tag)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::Stamp;

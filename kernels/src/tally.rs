@@ -4,7 +4,7 @@ use crate::{Job, Machine};
 
 /// Each counter is split into this many words, so that counting does not slow a timed kernel.
 const STRIPES: usize = 2048;
-const COUNTERS: usize = 5;
+const COUNTERS: usize = 6;
 /// The length of a tally in device memory.
 pub const WORDS: usize = COUNTERS * STRIPES;
 
@@ -18,6 +18,8 @@ pub struct Tally {
     pub failed: u64,
     /// Blocks given back. Each growth of a vector but its first is one.
     pub frees: u64,
+    /// The bytes that those had asked for.
+    pub freed_bytes: u64,
     /// Blocks that were misaligned or had lost their stamp.
     pub corrupt: u64,
 }
@@ -28,6 +30,7 @@ impl Tally {
         bytes: 0,
         failed: 0,
         frees: 0,
+        freed_bytes: 0,
         corrupt: 0,
     };
     pub(crate) const FAILED: Self = Self {
@@ -41,15 +44,21 @@ impl Tally {
 
     /// Adds up a copy of [`WORDS`] words of device memory.
     pub fn sum(words: &[u64]) -> Self {
-        let [allocations, bytes, failed, frees, corrupt] =
+        let [allocations, bytes, failed, frees, freed_bytes, corrupt] =
             core::array::from_fn(|counter| words[counter * STRIPES..][..STRIPES].iter().sum());
         Self {
             allocations,
             bytes,
             failed,
             frees,
+            freed_bytes,
             corrupt,
         }
+    }
+
+    /// The bytes asked for and not yet freed, if the tally was started on an empty heap.
+    pub fn live_bytes(self) -> u64 {
+        self.bytes.saturating_sub(self.freed_bytes)
     }
 
     /// # Safety
@@ -72,6 +81,7 @@ impl Tally {
         add(1, self.bytes);
         add(2, self.failed);
         add(3, self.frees);
-        add(4, self.corrupt);
+        add(4, self.freed_bytes);
+        add(5, self.corrupt);
     }
 }

@@ -26,6 +26,10 @@ pub enum Kernel {
     Grow,
     GrowByCopying,
     Exchange,
+    MakeMissing,
+    KeepSome,
+    Ragged,
+    Crowd,
     Script,
 }
 
@@ -44,6 +48,10 @@ impl Kernel {
             Self::Grow => "grow",
             Self::GrowByCopying => "grow_by_copying",
             Self::Exchange => "exchange",
+            Self::MakeMissing => "make_missing",
+            Self::KeepSome => "keep_some",
+            Self::Ragged => "ragged",
+            Self::Crowd => "crowd",
             Self::Script => "script",
         }
     }

@@ -147,6 +147,10 @@ pub unsafe fn run_body<P: Platform>(kernel: Kernel, machine: SimThread<'_, P>, j
             Kernel::Grow => bodies::grow(machine, job),
             Kernel::GrowByCopying => bodies::grow_by_copying(machine, job),
             Kernel::Exchange => bodies::exchange(machine, job),
+            Kernel::MakeMissing => bodies::make_missing(machine, job),
+            Kernel::KeepSome => bodies::keep_some(machine, job),
+            Kernel::Ragged => bodies::ragged(machine, job),
+            Kernel::Crowd => bodies::crowd(machine, job),
             Kernel::Script => script::script(machine.platform, machine.index(), job),
         }
     }
@@ -192,6 +196,10 @@ impl<P: Platform> Machine for SimThread<'_, P> {
 
     fn vec(self) -> Self::Vec {
         SimVec(allocator_api2::vec::Vec::new_in(self))
+    }
+
+    fn wait(self, _: u32) {
+        self.thread.interleave();
     }
 
     unsafe fn add(self, word: *mut u64, value: u64) {

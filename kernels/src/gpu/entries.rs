@@ -1,6 +1,6 @@
 //! What makes this crate a PTX module of its own under plain rustc.
 
-use super::GpuThread;
+use super::{GpuThread, clock};
 use crate::{Job, bodies};
 
 macro_rules! entry {
@@ -38,6 +38,10 @@ mod timed {
     entry!(check_only);
     entry!(free_only);
     entry!(churn_only);
+    entry!(make_missing);
+    entry!(keep_some);
+    entry!(ragged);
+    entry!(crowd);
 }
 
 #[cfg(feature = "on-warpheap")]
@@ -64,12 +68,6 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 /// Keeps a stream busy while a timed launch is queued behind it, so that no host latency is timed.
 #[unsafe(no_mangle)]
 extern "ptx-kernel" fn hold(cycles: u64) {
-    let clock = || {
-        let now: u64;
-        // SAFETY: it only reads a special register.
-        unsafe { core::arch::asm!("mov.u64 {}, %clock64;", out(reg64) now, options(nostack)) };
-        now
-    };
     let start = clock();
     while clock().wrapping_sub(start) < cycles {}
 }

@@ -35,6 +35,14 @@ macro_rules! register {
 }
 
 #[inline]
+fn clock() -> u64 {
+    let now;
+    // SAFETY: it only reads a special register.
+    unsafe { asm!("mov.u64 {}, %clock64;", out(reg64) now, options(nostack)) };
+    now
+}
+
+#[inline]
 fn layout(size: u32) -> Layout {
     // SAFETY: the alignment is a power of two, and no `u32` overflows an `isize`. rust-cuda
     // miscompiles the checked constructor.
@@ -66,6 +74,15 @@ impl Machine for GpuThread {
     #[inline]
     fn vec(self) -> Vec<u32> {
         Vec::new()
+    }
+
+    #[inline]
+    fn wait(self, cycles: u32) {
+        let start = clock();
+        while clock().wrapping_sub(start) < cycles.into() {
+            // SAFETY: it only suspends the thread.
+            unsafe { asm!("nanosleep.u32 500;", options(nostack)) };
+        }
     }
 
     // Both compilers drop the orderings of `core`'s atomics.

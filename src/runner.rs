@@ -56,11 +56,15 @@ impl Runner {
         Ok(())
     }
 
-    /// What kernels have counted since the last call.
+    /// What kernels have counted since the tally was last taken.
+    pub fn tally(&self) -> Result<Tally> {
+        Ok(Tally::sum(&self.tally.borrow().read()?))
+    }
+
+    /// The same, and counting starts again.
     pub fn take_tally(&self) -> Result<Tally> {
-        let mut buffer = self.tally.borrow_mut();
-        let sum = Tally::sum(&buffer.read()?);
-        buffer.write(&[0; tally::WORDS])?;
+        let sum = self.tally()?;
+        self.tally.borrow_mut().write(&[0; tally::WORDS])?;
         Ok(sum)
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use warpheap_host::Stats;
 use warpheap_kernels::tally::Tally;
-use warpheap_kernels::{ALL, Sizes};
+use warpheap_kernels::{ALL, Sizes, mix};
 
 use crate::runner::{Batch, Runner};
 
@@ -19,6 +19,8 @@ const SMALLEST_BLOCK: u32 = 16;
 const SOAK_STAMP_BYTES: u32 = 32;
 /// Visiting random slots this many times each reaches 95% of them.
 const SOAK_VISITS: u32 = 3;
+/// About a tenth of the blocks of each phase of ageing stay.
+const AGEING_FREED: u32 = ALL * 9 / 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,6 +39,18 @@ pub enum Workload {
     Fragment,
     /// Four streams free each other's blocks, to a full heap and back
     Soak,
+    /// Sizes change between phases, and a tenth of each outlives it, until a request is refused
+    Ageing,
+}
+
+impl Workload {
+    /// Whether it goes on until the heap refuses.
+    fn fills_the_heap(self) -> bool {
+        matches!(
+            self,
+            Self::Fill | Self::Fragment | Self::Soak | Self::Ageing
+        )
+    }
 }
 
 impl fmt::Display for Workload {
@@ -73,6 +87,7 @@ impl Plan {
             Workload::Churn => Sizes::new(16, 1024),
             Workload::Grow => Sizes::new(4, 512),
             Workload::Fragment => Sizes::new(128, 2048),
+            Workload::Ageing => Sizes::new(64, 16384),
         };
         Self {
             workload,
@@ -84,12 +99,17 @@ impl Plan {
 
     /// Refuses a plan that is beyond the limits, before any work is done.
     pub fn check(&self, heap_bytes: u64) -> Result<()> {
-        let fills = matches!(
-            self.workload,
-            Workload::Fill | Workload::Fragment | Workload::Soak
-        );
+        // Ageing keeps the table of every phase, and may take some forty phases to fill the heap.
+        let slots = match self.workload {
+            Workload::Ageing => {
+                let phases =
+                    (0..4 * ALL / (ALL - AGEING_FREED)).map(|phase| self.phase_sizes(phase));
+                phases.map(|sizes| slots_of_phase(heap_bytes, sizes)).sum()
+            }
+            _ => slots_to_overfill(heap_bytes, self.sizes),
+        };
         ensure!(
-            !fills || slots_to_overfill(heap_bytes, self.sizes) <= MAX_SLOTS,
+            !self.workload.fills_the_heap() || slots <= MAX_SLOTS,
             "{} would need more than {MAX_SLOTS} blocks to fill {}: choose larger sizes or a smaller heap",
             self.workload,
             ByteSize(heap_bytes),
@@ -98,9 +118,19 @@ impl Plan {
     }
 
     /// Runs the workload, calls `after_round` after each round, and verifies the heap at the end.
-    pub fn run(&self, runner: &Runner, mut after_round: impl FnMut()) -> Result<Outcome> {
+    pub fn run(&self, runner: &Runner, after_round: impl FnMut()) -> Result<Outcome> {
+        Ok(self.run_with_share(runner, after_round)?.0)
+    }
+
+    /// As [`Plan::run`]. If the workload fills the heap, it also returns the share that was served:
+    /// the bytes asked for and live at the peak, over the heap's.
+    pub fn run_with_share(
+        &self,
+        runner: &Runner,
+        mut after_round: impl FnMut(),
+    ) -> Result<(Outcome, Option<f64>)> {
         self.check(runner.backend().heap_bytes())?;
-        let mut peak = None;
+        let (mut peak, mut served_bytes) = (None, 0);
         runner.name_stage(self.workload.to_string());
         runner.record("start")?;
         for round in 1..=self.rounds {
@@ -110,17 +140,20 @@ impl Plan {
             self.round(runner, &mut || {
                 if round == self.rounds {
                     peak = Some(runner.backend().stats()?);
+                    served_bytes = runner.tally()?.live_bytes();
                 }
                 Ok(())
             })?;
             after_round();
         }
         runner.backend().verify()?;
-        Ok(Outcome {
+        let outcome = Outcome {
             tally: runner.take_tally()?,
             peak,
             end: runner.backend().stats()?,
-        })
+        };
+        let share = served_bytes as f64 / runner.backend().heap_bytes() as f64;
+        Ok((outcome, self.workload.fills_the_heap().then_some(share)))
     }
 
     fn round(&self, runner: &Runner, at_peak: &mut dyn FnMut() -> Result<()>) -> Result<()> {
@@ -173,8 +206,32 @@ impl Plan {
                 batch.exchange(rounds, HALF)?;
                 batch.empty(ALL)
             }
+            Workload::Ageing => {
+                let (refusals, mut batches) = (runner.tally()?.failed, Vec::new());
+                for phase in 0.. {
+                    let sizes = self.phase_sizes(phase);
+                    let slots = slots_of_phase(runner.backend().heap_bytes(), sizes);
+                    let batch = batches.push_mut(filled(slots as u32, sizes)?);
+                    if runner.tally()?.failed > refusals {
+                        break;
+                    }
+                    batch.empty(AGEING_FREED)?;
+                }
+                at_peak()?;
+                batches.iter().try_for_each(|batch| batch.empty(ALL))
+            }
         }
     }
+
+    /// One doubling of the sizes. The order decides the share served, so no seed changes it.
+    fn phase_sizes(&self, phase: u32) -> Sizes {
+        self.sizes.one_doubling(mix(phase + 1))
+    }
+}
+
+/// The requests that ask for a quarter of the heap.
+fn slots_of_phase(heap_bytes: u64, sizes: Sizes) -> u64 {
+    heap_bytes / 4 / u64::from(sizes.mean().max(SMALLEST_BLOCK)) + 1
 }
 
 /// The requests that ask for 1.25 heaps, and some more in case they are few and come out small.

@@ -62,7 +62,7 @@ fn assert_refused(arguments: &str, words: &str) {
 #[track_caller]
 fn assert_every_workload_passed(report: &Value, backend: &str) {
     assert_eq!(report["backend"], backend);
-    assert_eq!(report["workloads"].as_array().unwrap().len(), 7);
+    assert_eq!(report["workloads"].as_array().unwrap().len(), 8);
     assert!(report["allocations"].as_u64() > Some(0) && report["failed"].as_u64() > Some(0));
     assert_eq!(
         (&report["corrupt"], &report["live_bytes"]),
@@ -92,6 +92,60 @@ fn the_table_names_the_back_end_and_each_workload() {
         ["burst", "48", "2,000", "0", "0"]
     );
     assert!(row("grow").is_some() && row("fill").is_none(), "{table}");
+}
+
+/// The heap was run to a refusal, and counted at least the bytes that its share stands for.
+#[track_caller]
+fn assert_aged(report: &Value) {
+    let row = &report["workloads"][0];
+    let number = |value: &Value| value.as_f64().unwrap();
+    let served_bytes = number(&row["served"]) * number(&report["heap_bytes"]);
+    let live_bytes = number(&row["peak_live_bytes"]);
+    assert!(number(&row["failed"]) > 0.0, "{row}");
+    assert!(
+        (live_bytes / 2.0..=live_bytes).contains(&served_bytes),
+        "{row}"
+    );
+    assert_eq!([&row["corrupt"], &row["live_bytes"]], [0, 0]);
+}
+
+#[test]
+fn ageing_reports_what_was_live_at_its_first_refusal() {
+    for settings in ["", "--rounds 2", "--sizes 3000..5000", "--sizes 16KiB"] {
+        assert_aged(&json(&format!(
+            "--sim --workload ageing --heap 2MiB --threads 256 {settings}"
+        )));
+    }
+}
+
+#[test]
+fn ageing_frees_most_of_each_phase() {
+    let report = json("--sim --workload ageing --heap 4MiB --threads 256 --sizes 1024");
+    let row = &report["workloads"][0];
+    // With no rounding, the share is the heap's own count.
+    assert_eq!(
+        row["served"].as_f64().unwrap() * f64::from(4 << 20),
+        row["peak_live_bytes"].as_f64().unwrap()
+    );
+    assert!(row["allocations"].as_u64() > Some(2 * 4096), "{row}");
+}
+
+#[test]
+fn only_workloads_that_fill_the_heap_have_a_share() {
+    let settings = "--sim --heap 1MiB --threads 64 --workload burst,fill";
+    let (rows, table) = (json(settings)["workloads"].take(), stdout(settings));
+    assert!(rows[0]["served"].is_null());
+    let percent = format!(" {:.1}%", 100.0 * rows[1]["served"].as_f64().unwrap());
+    assert!(
+        table.lines().any(|line| line.ends_with(&percent)),
+        "{table}"
+    );
+}
+
+#[test]
+fn ageing_with_sizes_beyond_the_heap_serves_nothing() {
+    let report = json("--sim --workload ageing --heap 1MiB --sizes 2MiB..1GiB");
+    assert_eq!(report["workloads"][0]["served"], 0.0);
 }
 
 #[test]
@@ -149,7 +203,7 @@ fn without_cuda_the_simulator_runs_and_a_device_is_refused() {
 
 #[cfg(feature = "cuda")]
 mod gpu {
-    use super::{assert_every_workload_passed, assert_refused, json};
+    use super::{assert_aged, assert_every_workload_passed, assert_refused, json};
 
     #[test]
     #[ignore = "needs a GPU"]
@@ -157,6 +211,12 @@ mod gpu {
         let report = json("");
         assert_every_workload_passed(&report, "gpu");
         assert_eq!(report["threads"], 1 << 20);
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn ageing_reports_what_was_live_at_its_first_refusal() {
+        assert_aged(&json("--workload ageing --heap 256MiB"));
     }
 
     #[test]

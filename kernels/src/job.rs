@@ -68,6 +68,15 @@ impl Sizes {
         low + below(high - low + 1, random)
     }
 
+    /// The doubling that `random` picks, as a range of its own.
+    pub fn one_doubling(self, random: u32) -> Self {
+        if self.doublings == 0 {
+            return self;
+        }
+        let (low, high) = self.doubling(below(self.doublings, random));
+        Self::uniform(low, high)
+    }
+
     /// The mean of [`Sizes::pick`], rounded down.
     pub fn mean(self) -> u32 {
         let middles = (0..self.doublings).map(|nth| self.doubling(nth));

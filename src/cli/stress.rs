@@ -102,7 +102,7 @@ impl Arguments {
         self.device.is_some() || self.backing.is_some() || (cfg!(feature = "cuda") && !self.sim)
     }
 
-    fn plans(&self, threads: u32) -> Vec<Plan> {
+    fn plans(&self, heap_bytes: u64, threads: u32) -> Vec<Plan> {
         let workloads = if self.workload.is_empty() {
             Workload::value_variants()
         } else {
@@ -116,7 +116,13 @@ impl Arguments {
                 ..usual
             }
         };
-        workloads.iter().map(plan).collect()
+        let mut plans: Vec<_> = workloads.iter().map(plan).collect();
+        // Ageing needs far larger tables than the rest, and must not keep them from running.
+        if self.workload.is_empty() {
+            plans
+                .retain(|plan| plan.workload != Workload::Ageing || plan.check(heap_bytes).is_ok());
+        }
+        plans
     }
 
     fn records(&self) -> bool {
@@ -182,7 +188,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let heap_bytes = arguments.heap.unwrap_or(defaults.heap_bytes);
     let threads = arguments.threads.unwrap_or(defaults.threads);
-    let plans = arguments.plans(threads);
+    let plans = arguments.plans(heap_bytes, threads);
     let progress = progress_bar(plans.len() as u64 * u64::from(arguments.rounds))?;
     // The driver takes seconds to compile the kernels, the first time.
     progress.set_message("loading");
@@ -213,10 +219,10 @@ fn run_plans(
         progress.set_message(plan.workload.to_string());
         runner.reset()?;
         let start = Instant::now();
-        let outcome = plan
-            .run(runner, || progress.inc(1))
+        let (outcome, served) = plan
+            .run_with_share(runner, || progress.inc(1))
             .context(plan.workload)?;
-        summary.add(&plan, &outcome, start.elapsed());
+        summary.add(&plan, &outcome, served, start.elapsed());
         first_fault = first_fault.or(outcome.fault().map(|fault| (plan.workload, fault)));
     }
     drop(progress);
@@ -242,4 +248,28 @@ fn progress_bar(rounds: u64) -> Result<ProgressBar> {
         .with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(200));
     Ok(bar)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::{Arguments, Workload};
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        arguments: Arguments,
+    }
+
+    #[test]
+    fn a_heap_too_large_to_age_is_refused_only_if_ageing_is_named() {
+        const HEAP_BYTES: u64 = 128 << 30;
+        let plans = |words: &[&str]| Command::parse_from(words).arguments.plans(HEAP_BYTES, 1);
+        let usual = plans(&["stress"]);
+        assert!(usual.iter().any(|plan| plan.workload == Workload::Fill));
+        assert!(usual.iter().all(|plan| plan.check(HEAP_BYTES).is_ok()));
+        let named = plans(&["stress", "--workload", "ageing"]);
+        assert!(named[0].check(HEAP_BYTES).is_err());
+    }
 }

@@ -43,6 +43,8 @@ struct Row {
     figures: Figures,
     peak_live_bytes: Option<u64>,
     peak_idle_bytes: Option<u64>,
+    /// A share of the heap. None unless the workload fills it.
+    served: Option<f64>,
     /// None in the simulator, whose time says nothing of a GPU's and differs from run to run.
     seconds: Option<f64>,
 }
@@ -61,7 +63,7 @@ impl Summary {
         })
     }
 
-    pub fn add(&mut self, plan: &Plan, outcome: &Outcome, elapsed: Duration) {
+    pub fn add(&mut self, plan: &Plan, outcome: &Outcome, served: Option<f64>, elapsed: Duration) {
         let Outcome { tally, peak, end } = outcome;
         let figures = Figures {
             allocations: tally.allocations,
@@ -82,6 +84,7 @@ impl Summary {
             figures,
             peak_live_bytes: peak.as_ref().map(|stats| stats.live_bytes),
             peak_idle_bytes: peak.as_ref().map(|stats| stats.idle_bytes),
+            served,
             seconds: (self.backend == "gpu").then_some(elapsed.as_secs_f64()),
         });
     }
@@ -92,6 +95,7 @@ impl Row {
         let count = |count| HumanCount(count).to_string();
         let bytes =
             |bytes: Option<u64>| bytes.map_or("-".into(), |bytes| ByteSize(bytes).to_string());
+        let percent = |share: f64| format!("{:.1}%", 100.0 * share);
         let mut cells = vec![
             self.workload.to_string(),
             match (self.min_size, self.max_size) {
@@ -103,7 +107,8 @@ impl Row {
             count(self.figures.corrupt),
             bytes(self.peak_live_bytes),
             bytes(self.peak_idle_bytes),
-            format!("{:.1}%", 100.0 * self.figures.fragmentation),
+            percent(self.figures.fragmentation),
+            self.served.map_or("-".into(), percent),
         ];
         cells.extend(self.seconds.map(|seconds| format!("{seconds:.3} s")));
         cells
@@ -121,6 +126,7 @@ impl fmt::Display for Summary {
             "peak live",
             "peak idle",
             "fragmentation",
+            "served",
         ];
         header.extend((self.backend == "gpu").then_some("wall time"));
         let mut table = Table::new();

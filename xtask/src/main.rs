@@ -1,5 +1,6 @@
 //! `cargo xtask`: the commands that need more than cargo alone.
 
+mod bare_code;
 mod cpp;
 mod device_library;
 mod dist;

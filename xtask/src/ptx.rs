@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use warpheap_build::{Kernels, internal};
 use xshell::{Shell, cmd};
 
+use crate::bare_code::bare_code;
 use crate::device_library::MAX_REGISTERS;
 use crate::toolchain;
 use crate::workspace::{features, fresh_folder};
@@ -19,11 +20,7 @@ pub fn compile(kernels: &Kernels) -> Result<String> {
 pub fn regenerate(sh: &Shell) -> Result<()> {
     toolchain::need_rust_source(sh)?;
     for module in Shipped::build_all(sh)? {
-        if !module.is_current(sh)? {
-            let header = module.header(sh, &module.ptx)?;
-            sh.write_file(&module.path, format!("{header}\n{}", module.ptx))?;
-            eprintln!("Wrote {}", module.path);
-        }
+        module.write_if_stale(sh)?;
     }
     Ok(())
 }
@@ -99,8 +96,17 @@ impl Shipped {
         features.iter().map(each).collect()
     }
 
+    fn write_if_stale(&self, sh: &Shell) -> Result<()> {
+        if !self.is_current(sh)? {
+            let header = self.header(sh, &self.ptx)?;
+            sh.write_file(&self.path, format!("{header}\n{}", self.ptx))?;
+            eprintln!("Wrote {}", self.path);
+        }
+        Ok(())
+    }
+
     /// Symbol names change with the compiler and the checkout's path, so the shipped file cannot be
-    /// compared with this build. Its first line ties its text to the sources instead.
+    /// compared with this build. Its first line ties its text to the sources' code instead.
     fn is_current(&self, sh: &Shell) -> Result<bool> {
         let file = sh.read_file(&self.path).unwrap_or_default();
         let (header, ptx) = file.split_once('\n').unwrap_or_default();
@@ -113,13 +119,48 @@ impl Shipped {
             .iter()
             .filter(|path| path.extension() == Some("rs".as_ref()));
         let sources: String = sources
-            .map(|path| sh.read_file(path))
-            .collect::<Result<_, _>>()?;
+            .map(|path| {
+                bare_code(&sh.read_file(path)?)
+                    .with_context(|| format!("parsing {}", path.display()))
+            })
+            .collect::<Result<_>>()?;
         let hash = cmd!(sh, "git hash-object --stdin")
             .stdin(format!("{MAX_REGISTERS}{sources}{ptx}"))
             .read()?;
         Ok(format!(
             "// Generated from {HOST_KERNELS} by `cargo xtask ptx`. Fingerprint: {hash}"
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Result, Shell, Shipped};
+
+    #[test]
+    fn only_a_change_to_the_code_or_the_file_rewrites_it() -> Result<()> {
+        let sh = &Shell::new()?;
+        let folder = sh.create_temp_dir()?;
+        sh.change_dir(folder.path());
+        // No two builds are alike, as with the symbol names of two checkouts.
+        let regenerate = |source: &str, ptx: &str| -> Result<String> {
+            sh.write_file("lib.rs", source)?;
+            let module = Shipped {
+                path: "module.ptx".into(),
+                ptx: ptx.into(),
+                inputs: vec!["lib.rs".into()],
+            };
+            module.write_if_stale(sh)?;
+            Ok(sh.read_file(&module.path)?)
+        };
+        let first = regenerate("fn f() -> u32 { 1 }", "first")?;
+        let commented = "/// One.\nfn f() -> u32 {\n    1 // always\n}\n";
+        assert_eq!(regenerate(commented, "second")?, first);
+
+        let changed = regenerate("fn f() -> u32 { 2 }", "third")?;
+        assert!(changed.ends_with("\nthird"), "{changed}");
+        sh.write_file("module.ptx", changed + ", edited")?;
+        assert!(regenerate("fn f() -> u32 { 2 }", "fourth")?.ends_with("\nfourth"));
+        Ok(())
     }
 }

@@ -70,17 +70,22 @@ pub fn check(sh: &Shell, dist: &Path) -> Result<()> {
         .run()?;
 
     let build = folder.join("cmake");
-    cmd!(
-        sh,
-        "cmake -S examples/cuda-cpp -B {build} -DCMAKE_PREFIX_PATH={moved}"
-    )
-    .run()?;
-    cmd!(sh, "cmake --build {build} --parallel").run()?;
-    require_drop_in(sh, &build.join("shapes"))?;
+    build_with_cmake(sh, Path::new("examples/cuda-cpp"), &moved, &build)?;
 
     let yardstick = folder.join("yardstick");
     let _in_dist = sh.push_env("PKG_CONFIG_PATH", dist.join("lib/pkgconfig"));
     Ok(cmd!(sh, "benches/yardstick/build {dist} {yardstick}").run()?)
+}
+
+/// Builds the C++ examples in `source` into the folder `build`.
+pub fn build_with_cmake(sh: &Shell, source: &Path, dist: &Path, build: &Path) -> Result<()> {
+    cmd!(
+        sh,
+        "cmake -S {source} -B {build} -DCMAKE_PREFIX_PATH={dist}"
+    )
+    .run()?;
+    cmd!(sh, "cmake --build {build} --parallel").run()?;
+    require_drop_in(sh, &build.join("shapes"))
 }
 
 /// Fails if the drop-in library touches a register that its callers expect to keep.

@@ -10,6 +10,7 @@ mod gpu_tests;
 mod lint;
 mod package;
 mod ptx;
+mod released;
 mod toolchain;
 mod workspace;
 
@@ -51,7 +52,11 @@ enum Task {
     /// Run rustfmt, clippy and rustdoc on everything, for the host and for the GPU
     Lint,
     /// Build target/dist and the examples, those in C++ through both pkg-config and CMake
-    Examples,
+    Examples {
+        /// Also build the last release's examples, from git's history, against today's code
+        #[arg(long)]
+        released: bool,
+    },
     /// Package the public crates, and try `cargo install` from them and from git
     Package,
 }
@@ -82,7 +87,7 @@ fn run(task: Task) -> Result<()> {
         Task::Graph => graph(sh),
         Task::Ptx => ptx::regenerate(sh),
         Task::Lint => lint::run(sh),
-        Task::Examples => examples(sh),
+        Task::Examples { released } => examples(sh, released),
         Task::Package => package::check(sh),
     }
 }
@@ -135,12 +140,15 @@ fn graph(sh: &Shell) -> Result<()> {
     Ok(cmd!(sh, "{program}").run()?)
 }
 
-fn examples(sh: &Shell) -> Result<()> {
+fn examples(sh: &Shell, with_released: bool) -> Result<()> {
     let dist = dist::build(sh, &dist::Options::with_program(true))?;
     cmd!(sh, "{dist}/bin/warpheap stress --sim --workload burst")
         .env("LD_LIBRARY_PATH", toolchain::stub_driver(sh)?)
         .run()?;
     cpp::check(sh, &dist)?;
+    if with_released {
+        released::build_examples(sh, &dist)?;
+    }
     let _examples = workspace::enter_examples(sh)?;
     cmd!(sh, "cargo build --all-targets").run()?;
     Ok(())

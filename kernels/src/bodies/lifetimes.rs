@@ -75,7 +75,8 @@ pub unsafe fn keep_some(machine: impl Machine, job: &Job) {
 /// The start of a block of [`ragged`]. The block's last word is the tag too.
 #[repr(C)]
 struct Node {
-    next: *mut Node,
+    /// Untyped, since rust-cuda's compiler overflows its stack on a type that points to itself.
+    next: *mut u8,
     size: u32,
     tag: u32,
 }
@@ -97,7 +98,7 @@ pub unsafe fn ragged(machine: impl Machine, job: &Job) {
             if (*node).tag != tag || last_word(node, size).read_volatile() != tag {
                 Tally::CORRUPT.submit(machine, job);
             }
-            let next = (*node).next;
+            let next = (*node).next.cast::<Node>();
             machine.free(node.cast(), size);
             next
         }
@@ -112,7 +113,7 @@ pub unsafe fn ragged(machine: impl Machine, job: &Job) {
             if node.is_null() {
                 Tally::FAILED.submit(machine, job);
             } else {
-                let next = core::mem::replace(&mut head, node);
+                let next = core::mem::replace(&mut head, node).cast();
                 node.write(Node { next, size, tag });
                 last_word(node, size).write_volatile(tag);
             }

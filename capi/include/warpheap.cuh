@@ -23,13 +23,15 @@ enum warpheap_status {
   WARPHEAP_ERROR_CORRUPT = 7,       // the heap's metadata is damaged
   WARPHEAP_ERROR_CUDA = 8,          // a CUDA call or a kernel failed
   WARPHEAP_ERROR_OTHER = 9,
-  WARPHEAP_ERROR_FILE = 10, // a recording could not be written
-  WARPHEAP_ERROR_LEAK = 11, // blocks were left behind
+  WARPHEAP_ERROR_FILE = 10,   // a recording could not be written
+  WARPHEAP_ERROR_LEAK = 11,   // blocks were left behind
+  WARPHEAP_ERROR_IN_USE = 12, // another thread's kernels kept warpheap_verify from telling
 };
 
 enum warpheap_backing {
   WARPHEAP_BACKING_CUDA_HEAP = 0, // CUDA's in-kernel heap, sized by cudaLimitMallocHeapSize
   WARPHEAP_BACKING_BUFFER = 1,    // a device buffer, which that limit does not bound
+  WARPHEAP_BACKING_ANY = 3,       // CUDA's heap, or a buffer if that is locked, capped or in use
 };
 
 enum warpheap_option {
@@ -44,9 +46,9 @@ struct warpheap_config {
   size_t struct_size = sizeof(warpheap_config);
   uint64_t bytes = 0;            // the heap's size, metadata included
   uint64_t leave_to_cuda = 0;    // bytes kept for CUDA's own in-kernel malloc
-  uint64_t stack_bytes = 0;      // cudaLimitStackSize; 0 leaves it as it is
+  uint64_t stack_bytes = 0;      // cudaLimitStackSize; 0 raises it to at least 2 KiB
   uint64_t pending_launches = 0; // cudaLimitDevRuntimePendingLaunchCount; 0 leaves it as it is
-  uint32_t backing = WARPHEAP_BACKING_CUDA_HEAP;
+  uint32_t backing = WARPHEAP_BACKING_ANY;
   uint32_t options = 0; // warpheap_option values, ORed
 };
 
@@ -89,11 +91,11 @@ using warpheap_stream = struct CUstream_st *; // cudaStream_t
 extern "C" {
 
 // Makes a heap of `bytes`, for every kernel of the program. Call it before any kernel that
-// allocates is launched or captured in a graph.
+// allocates is launched or captured in a graph, and again after cudaDeviceReset.
 int warpheap_init(size_t bytes);
 int warpheap_init_with(const warpheap_config *config);
 
-// Waits for the device, and gives the memory back. Call it before cudaDeviceReset.
+// Waits for the device, and gives the memory back.
 int warpheap_shutdown(void);
 
 // Waits for the device, and reports misuse, or why a kernel stopped.
@@ -114,10 +116,13 @@ int warpheap_get_stats(warpheap_stats *stats);
 // The same by size class. Fills up to `capacity` entries, and sets `count` to how many there are.
 int warpheap_get_class_stats(warpheap_class_stats *classes, size_t capacity, size_t *count);
 
+// Where the heap's memory came from: WARPHEAP_BACKING_CUDA_HEAP or WARPHEAP_BACKING_BUFFER.
+int warpheap_get_backing(uint32_t *backing);
+
 // Reads the limits back from the driver.
 int warpheap_get_limits(warpheap_limits *limits);
 
-// Copies from inside one live block to the host. cudaMemcpy cannot, on the default backing.
+// Copies from inside one live block to the host. cudaMemcpy cannot, from CUDA's heap.
 int warpheap_read(void *host, const void *block, size_t bytes);
 
 // The functions below that take a stream act in its order, and wait for no other stream. They
@@ -148,7 +153,8 @@ int warpheap_snapshot_check_leaks(warpheap_snapshot *earlier, warpheap_snapshot 
 void warpheap_snapshot_destroy(warpheap_snapshot *snapshot);
 
 // Calls work(context) between two waits for the device. WARPHEAP_ERROR_LEAK, and a list as the last
-// error, if it left blocks behind; a checked heap gives the launch and thread of each.
+// error, if it left blocks behind; a checked heap gives the launch and thread of each. An
+// exception from `work` reaches the caller.
 int warpheap_check_leaks_in(void (*work)(void *), void *context);
 
 // A recorder keeps a series of `capacity` snapshots, from 8 to 1,024 or 0 for 256, and thins it

@@ -18,6 +18,7 @@ pub fn create(builder: HeapBuilder) -> Result<(), Failure> {
     let descriptor = runtime::descriptor()?;
     // SAFETY: that is the descriptor, and the runtime keeps its module loaded.
     unsafe { heap.attach_symbol(descriptor) }?;
+    // This replaces any heap that a reset of the device has destroyed.
     heaps().insert(device, Arc::new(heap));
     Ok(())
 }

@@ -13,7 +13,7 @@ mod transfers;
 use std::ffi::{c_char, c_int};
 use std::slice;
 
-use records::{ClassStats, Config, Limits, Record, Stats};
+use records::{BACKINGS, ClassStats, Config, Limits, Record, Stats};
 use status::{Failure, boundary};
 use warpheap_host::DeviceAddress;
 
@@ -82,6 +82,17 @@ unsafe extern "C" fn warpheap_get_class_stats(
         }
         Ok(())
     })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn warpheap_get_backing(backing: *mut u32) -> c_int {
+    let find = || {
+        let used = heaps::current()?.backing();
+        let known = BACKINGS.iter().find(|&&(_, backing)| Some(backing) == used);
+        Ok(known.expect("C can ask for no other").0)
+    };
+    // SAFETY: the caller's promise.
+    boundary(|| unsafe { snapshots::answer(backing, "backing", find) })
 }
 
 #[unsafe(no_mangle)]

@@ -4,6 +4,10 @@ use warpheap_host::{Backing, Heap, HeapBuilder, Options};
 
 use crate::status::Failure;
 
+/// The values of `warpheap_backing`.
+pub const BACKINGS: [(u32, Backing); 2] = [(0, Backing::CudaHeap), (1, Backing::Buffer)];
+const ANY_BACKING: u32 = 3;
+
 /// A struct that begins with its size as the caller's header had it.
 pub trait Record: Sized {
     const NAME: &str;
@@ -46,17 +50,15 @@ impl Config {
     pub fn builder(&self) -> Result<HeapBuilder, Failure> {
         let unknown =
             |field, value| Failure::argument(format!("warpheap_config.{field} cannot be {value}"));
-        let backing = match self.backing {
-            0 => Backing::CudaHeap,
-            1 => Backing::Buffer,
-            other => return Err(unknown("backing", other)),
-        };
         let options =
             Options::from_bits(self.options).ok_or_else(|| unknown("options", self.options))?;
         let mut builder = Heap::builder(self.bytes)
-            .backing(backing)
             .options(options)
             .leave_to_cuda(self.leave_to_cuda);
+        if self.backing != ANY_BACKING {
+            let named = BACKINGS.iter().find(|(code, _)| *code == self.backing);
+            builder = builder.backing(named.ok_or_else(|| unknown("backing", self.backing))?.1);
+        }
         if self.stack_bytes != 0 {
             builder = builder.stack_size(self.stack_bytes);
         }

@@ -29,7 +29,7 @@ fn arrived(queued: Option<&Queued>) -> Result<&Snapshot, Failure> {
 }
 
 /// Stores a result. The place need not hold a value yet.
-unsafe fn answer<T>(
+pub unsafe fn answer<T>(
     place: *mut T,
     name: &str,
     make: impl FnOnce() -> Result<T, Failure>,
@@ -111,18 +111,27 @@ extern "C" fn warpheap_snapshot_check_leaks(
 #[unsafe(no_mangle)]
 extern "C" fn warpheap_snapshot_destroy(_: Option<Box<Queued>>) {}
 
+/// `work` runs between two boundaries, so that a C++ exception passes through to the caller.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_check_leaks_in(
-    work: Option<unsafe extern "C" fn(*mut c_void)>,
+unsafe extern "C-unwind" fn warpheap_check_leaks_in(
+    work: Option<unsafe extern "C-unwind" fn(*mut c_void)>,
     context: *mut c_void,
 ) -> c_int {
-    boundary(|| {
+    let mut begun = None;
+    let status = boundary(|| {
         let work = work.ok_or_else(|| Failure::null("work"))?;
-        // SAFETY: the caller's promise.
-        match heaps::current()?.leaks_in(|| unsafe { work(context) })? {
-            leaks if leaks.is_empty() => Ok(()),
-            leaks => Err(leak(&leaks.to_string())),
-        }
+        let heap = heaps::current()?;
+        begun = Some((work, heap.holdings()?, heap));
+        Ok(())
+    });
+    let Some((work, before, heap)) = begun else {
+        return status;
+    };
+    // SAFETY: the caller's promise.
+    unsafe { work(context) };
+    boundary(move || match heap.holdings()?.leaks_since(&before) {
+        leaks if leaks.is_empty() => Ok(()),
+        leaks => Err(leak(&leaks.to_string())),
     })
 }
 

@@ -20,6 +20,7 @@ pub enum Status {
     Other = 9,
     File = 10,
     Leak = 11,
+    InUse = 12,
 }
 
 pub struct Failure {
@@ -57,9 +58,12 @@ impl From<Error> for Failure {
             Error::OutOfMemory(_) => Status::OutOfMemory,
             Error::Misuse { .. } => Status::Misuse,
             Error::Corrupt { .. } => Status::Corrupt,
-            Error::Cuda { .. } | Error::NoSuchDevice { .. } | Error::WrongContext { .. } => {
-                Status::Cuda
-            }
+            Error::InUse => Status::InUse,
+            Error::ContextReset => Status::NoHeap,
+            Error::Cuda { .. }
+            | Error::NoDriver { .. }
+            | Error::NoSuchDevice { .. }
+            | Error::WrongContext { .. } => Status::Cuda,
             _ => Status::Other,
         };
         // The way out, by the names that a C++ program has for it.
@@ -67,6 +71,7 @@ impl From<Error> for Failure {
             .to_string()
             .replace("Backing::Buffer", "WARPHEAP_BACKING_BUFFER")
             .replace("Heap::builder or ", "")
+            .replace("make a new heap", "call warpheap_init again")
             .replace("drop it", "call warpheap_shutdown");
         Self::new(status, message)
     }

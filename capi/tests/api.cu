@@ -1,5 +1,6 @@
 // warpheap.cuh on a GPU.
 #include <algorithm>
+#include <atomic>
 #include <thread>
 #include <vector>
 
@@ -124,24 +125,30 @@ static void the_host_counts_reads_and_resets() {
   CHECK(stats().live_blocks == 0);
 }
 
+static uint32_t backing() {
+  uint32_t backing;
+  CHECK(warpheap_get_backing(&backing) == WARPHEAP_OK);
+  return backing;
+}
+
 static void a_heap_can_be_made_again() {
   CHECK(warpheap_reset() == WARPHEAP_ERROR_NO_HEAP && error_mentions("warpheap_init"));
   CHECK(warpheap_init(0) == WARPHEAP_ERROR_SIZE);
   CHECK(warpheap_init(SIZE_MAX) == WARPHEAP_ERROR_SIZE);
   for (int round = 0; round < 2; round++) {
-    CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
+    CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK && backing() == WARPHEAP_BACKING_CUDA_HEAP);
     CHECK(warpheap_init(64 * MIB) == WARPHEAP_ERROR_HEAP_EXISTS);
     CHECK(error_mentions("warpheap_shutdown"));
     run(use_allocator, THREADS);
     CHECK(warpheap_shutdown() == WARPHEAP_OK);
   }
-  CHECK(warpheap_init(512 * MIB) == WARPHEAP_ERROR_SIZE);
-  CHECK(error_mentions("WARPHEAP_BACKING_BUFFER"));
-
   warpheap_config config;
   config.bytes = 512 * MIB;
-  config.backing = WARPHEAP_BACKING_BUFFER;
-  CHECK(warpheap_init_with(&config) == WARPHEAP_OK);
+  config.backing = WARPHEAP_BACKING_CUDA_HEAP;
+  CHECK(warpheap_init_with(&config) == WARPHEAP_ERROR_SIZE);
+  CHECK(error_mentions("WARPHEAP_BACKING_BUFFER"));
+
+  CHECK(warpheap_init(512 * MIB) == WARPHEAP_OK && backing() == WARPHEAP_BACKING_BUFFER);
   run(use_allocator, THREADS);
   CHECK(warpheap_shutdown() == WARPHEAP_OK);
   CHECK(warpheap_shutdown() == WARPHEAP_ERROR_NO_HEAP);
@@ -187,10 +194,54 @@ static void a_kernel_with_no_heap_stops() {
   CHECK(warpheap_synchronize() == WARPHEAP_ERROR_NO_HEAP && error_mentions("warpheap_init"));
 }
 
+static void a_reset_device_gets_a_new_heap_even_after_a_trap() {
+  for (bool traps : {false, true, false}) {
+    CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
+    run(use_allocator, THREADS);
+    if (traps) {
+      insist<<<1, 1>>>(shared<char *>(), 200 * MIB);
+      CHECK(warpheap_synchronize() == WARPHEAP_ERROR_OUT_OF_MEMORY);
+    }
+    CHECK(cudaDeviceReset() == cudaSuccess);
+    cudaGetLastError();
+    CHECK(warpheap_check() == WARPHEAP_ERROR_NO_HEAP && error_mentions("warpheap_init"));
+  }
+  CHECK(warpheap_shutdown() == WARPHEAP_OK);
+}
+
+static void verify_raises_no_false_alarm_beside_launches() {
+  for (uint32_t options : {0u, uint32_t(WARPHEAP_CHECKED)}) {
+    warpheap_config config;
+    config.bytes = 256 * MIB;
+    config.options = options;
+    CHECK(warpheap_init_with(&config) == WARPHEAP_OK);
+    int *failed_line = shared<int>();
+    std::atomic<bool> stop{false};
+    std::thread launcher([&] {
+      cudaStream_t stream;
+      CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+      while (!stop) {
+        use_allocator<<<128, 256, 0, stream>>>(failed_line);
+        CHECK(cudaStreamSynchronize(stream) == cudaSuccess);
+      }
+    });
+    for (int round = 0; round < 200; round++) {
+      int status = warpheap_verify();
+      CHECK(status == WARPHEAP_OK || status == WARPHEAP_ERROR_IN_USE);
+    }
+    stop = true;
+    launcher.join();
+    CHECK(warpheap_verify() == WARPHEAP_OK && *failed_line == 0);
+    CHECK(warpheap_shutdown() == WARPHEAP_OK);
+  }
+}
+
 int main(int argc, char **argv) {
   return run_cases(argc, argv,
                    {CASE(device_functions_have_cs_meanings), CASE(the_host_counts_reads_and_resets),
                     CASE(a_heap_can_be_made_again),
                     CASE(the_limits_are_set_and_cuda_keeps_its_part),
-                    CASE(refusals_and_misuse_reach_the_host), CASE(a_kernel_with_no_heap_stops)});
+                    CASE(refusals_and_misuse_reach_the_host), CASE(a_kernel_with_no_heap_stops),
+                    CASE(a_reset_device_gets_a_new_heap_even_after_a_trap),
+                    CASE(verify_raises_no_false_alarm_beside_launches)});
 }

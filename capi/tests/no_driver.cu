@@ -48,6 +48,7 @@ static void bad_arguments_are_named() {
 
   size_t count;
   CHECK(warpheap_get_stats(nullptr) == WARPHEAP_ERROR_ARGUMENT);
+  CHECK(warpheap_get_backing(nullptr) == WARPHEAP_ERROR_ARGUMENT);
   CHECK(warpheap_get_limits(nullptr) == WARPHEAP_ERROR_ARGUMENT);
   CHECK(warpheap_get_class_stats(nullptr, 1, &count) == WARPHEAP_ERROR_ARGUMENT);
   CHECK(warpheap_get_class_stats(nullptr, 0, nullptr) == WARPHEAP_ERROR_ARGUMENT);

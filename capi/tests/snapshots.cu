@@ -55,6 +55,18 @@ void a_checked_heap_names_the_thread_that_leaked() {
   CHECK(error_mentions("77 bytes at") && error_mentions("of block [1, 0, 0] in launch"));
 }
 
+void an_exception_in_a_leak_check_reaches_the_caller() {
+  CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
+  int caught = 0;
+  try {
+    warpheap_check_leaks_in([](void *) { throw 7; }, nullptr);
+  } catch (int thrown) {
+    caught = thrown;
+  }
+  CHECK(caught == 7 && warpheap_shutdown() == WARPHEAP_OK);
+  CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
+}
+
 void a_recording_is_saved_even_after_a_trap() {
   CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
   warpheap_recorder *recorder;
@@ -106,5 +118,6 @@ int main(int argc, char **argv) {
   return run_cases(
       argc, argv,
       {CASE(snapshots_show_a_leak_and_a_size), CASE(a_checked_heap_names_the_thread_that_leaked),
+       CASE(an_exception_in_a_leak_check_reaches_the_caller),
        CASE(a_recording_is_saved_even_after_a_trap), CASE(blocks_go_to_a_kernel_and_come_back)});
 }

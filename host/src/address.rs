@@ -38,7 +38,3 @@ impl fmt::Debug for DeviceAddress {
         write!(f, "DeviceAddress({self})")
     }
 }
-
-// SAFETY: an integer, which means the same on both sides of the bus.
-#[cfg(feature = "cuda")]
-unsafe impl cust::memory::DeviceCopy for DeviceAddress {}

@@ -7,8 +7,8 @@ use warpheap_device::Faults;
 
 use crate::DeviceAddress;
 
-/// A failure. Each prints as one line, with its numbers and the way out.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// A failure. Each prints as one line, with its numbers and the way out, under `{:?}` too.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum Error {
@@ -143,6 +143,22 @@ pub enum Error {
     )]
     StreamCapturing,
 
+    /// Kernels changed the heap while it was being verified.
+    #[error(
+        "the heap is in use, so it cannot be verified: \
+         try again when no other thread is launching kernels that allocate or free"
+    )]
+    InUse,
+
+    /// The device was reset, which destroyed the heap.
+    #[error("the device was reset, which destroyed its heap: make a new heap")]
+    ContextReset,
+
+    /// The CUDA driver is not installed, or lacks a function.
+    #[error("the CUDA driver cannot be used ({detail}): install or update NVIDIA's driver")]
+    #[non_exhaustive]
+    NoDriver { detail: String },
+
     /// A driver call failed. `status` is its `CUresult`.
     #[error("{call} failed: {description} (CUDA error {status})")]
     #[non_exhaustive]
@@ -151,6 +167,13 @@ pub enum Error {
         status: u32,
         description: String,
     },
+}
+
+// `main` and `unwrap` print an error in this form, and their reader needs the advice.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 /// A thread's place in its launch.

@@ -1,28 +1,29 @@
 //! The host's side of warpheap, a heap for code inside CUDA kernels: reserve a heap, attach it to
 //! modules, and see what is in it.
 //!
-//! `Heap` needs the feature `cuda`. Without it the crate has only the types that a heap reports.
+//! The CUDA driver is loaded when the first [`Heap`] is made, so the crate builds with no toolkit
+//! and starts with no driver. The features `cust` and `cudarc` add those crates' modules and streams.
 
 #![warn(missing_docs)]
 
 mod address;
-#[cfg(feature = "cuda")]
 mod cuda;
 mod error;
 #[doc(hidden)]
 pub mod internal;
-#[cfg(any(feature = "cuda", test))]
 mod placement;
 mod report;
 mod snapshot;
 mod stats;
-#[cfg(any(feature = "cuda", test))]
 mod takeover;
 
 pub use address::DeviceAddress;
-#[cfg(feature = "cuda")]
+#[doc(hidden)]
+pub use cuda::look_up as driver_function;
 pub use cuda::{Backing, Heap, HeapBuilder, Limits, Pending, StreamHandle};
-#[cfg(feature = "cuda")]
+#[cfg(feature = "cudarc")]
+pub use cudarc;
+#[cfg(feature = "cust")]
 pub use cust;
 pub use error::{Cause, Error, Refusal, Thread};
 pub use snapshot::{ClassChange, Difference, LeakedBlock, Leaks, Snapshot, estimate_heap_size};

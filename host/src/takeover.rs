@@ -90,6 +90,10 @@ impl<S: Source> Pieces<S> {
         block(served * STEP)
     }
 
+    pub fn source(&self) -> &S {
+        &self.source
+    }
+
     pub fn taken(&self) -> &[Range<u64>] {
         &self.taken
     }

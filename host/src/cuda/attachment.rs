@@ -1,67 +1,105 @@
 //! The modules that point at a heap.
 
-use std::ffi::CString;
-use std::sync::{Arc, Weak};
+use std::ffi::{CString, c_void};
+use std::sync::Weak;
 
-use cust::error::CudaError;
-use cust::memory::DeviceCopy;
-use cust::module::Module;
 use warpheap_device::internal::{DESCRIPTOR_SYMBOL, Descriptor, VERSION_SYMBOL};
 
-use super::driver::{self, During};
-use crate::Error;
+use super::driver::{self, ModuleHandle, Symbols, wait_for_device};
+use super::heap::{Heap, Parts};
+use super::stack;
+use crate::{DeviceAddress, Error};
 
-/// Gives `cust` the size of the symbol.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-struct Symbol(Descriptor);
+/// Tells whether a module is still loaded. `None` if the caller answers for that.
+type Owner = Option<Weak<dyn Send + Sync>>;
 
-// SAFETY: a descriptor is plain integers.
-unsafe impl DeviceCopy for Symbol {}
+impl Heap {
+    /// Makes the kernels of any library's module allocate from this heap, until it is dropped.
+    ///
+    /// The stack limit rises if those kernels need it for the allocator.
+    ///
+    /// # Safety
+    /// `module` is a `CUmodule`, and stays loaded until the heap is dropped.
+    pub unsafe fn attach_module(&self, module: *mut c_void) -> Result<(), Error> {
+        // SAFETY: the caller's contract.
+        self.attach_with(None, || Ok(unsafe { ModuleHandle::from_raw(module) }))
+    }
 
-/// One module's copy of the descriptor.
-pub(super) struct Attachment {
-    pub symbol: u64,
-    /// `None` if the caller answers for the module's life.
-    module: Option<Weak<Module>>,
-}
+    /// Like [`attach_module`](Self::attach_module), for a library's module on this heap's device.
+    ///
+    /// # Safety
+    /// `library` is a `CUlibrary` or `cudaLibrary_t`, and stays loaded until the heap is dropped.
+    pub unsafe fn attach_library(&self, library: *mut c_void) -> Result<(), Error> {
+        // SAFETY: the caller's contract.
+        self.attach_with(None, || unsafe { ModuleHandle::of_library(library) })
+    }
 
-impl Attachment {
-    pub fn of_module(module: &Arc<Module>) -> Result<Self, Error> {
-        let version = CString::new(VERSION_SYMBOL).expect("a symbol's name has no NUL");
-        match module.get_global::<u8>(&version) {
-            Err(CudaError::NotFound) => return Err(Error::NotLinked),
-            result => result.during("cuModuleGetGlobal")?,
-        };
-        let symbol = module
-            .get_global::<Symbol>(DESCRIPTOR_SYMBOL)
-            .during("cuModuleGetGlobal")?;
-        // `cust` gives a symbol's address in no other way.
-        let printed = format!("{symbol:p}");
-        let symbol = u64::from_str_radix(printed.trim_start_matches("0x"), 16)
-            .expect("a pointer prints in hexadecimal");
-        Ok(Self {
-            symbol,
-            module: Some(Arc::downgrade(module)),
+    /// Like [`attach_module`](Self::attach_module), where there is no handle to the module.
+    ///
+    /// An address does not lead to the kernels, so their frames are taken to fit CUDA's default
+    /// stack. Unless the builder set the stack limit, it rises to hold the allocator's on top.
+    ///
+    /// # Safety
+    /// `symbol` is the address of a module's `WARPHEAP_DESCRIPTOR`, from this version of warpheap,
+    /// and the module stays loaded until the heap is dropped.
+    pub unsafe fn attach_symbol(&self, symbol: DeviceAddress) -> Result<(), Error> {
+        self.after_wait(|parts| {
+            self.add(parts, symbol.get(), None)?;
+            if self.has_chosen_stack {
+                return Ok(());
+            }
+            stack::make_room_for_unknown_kernels()
         })
     }
 
-    /// # Safety
-    /// `symbol` is a module's descriptor, and the module outlives the result.
-    pub unsafe fn at(symbol: u64) -> Self {
-        Self {
-            symbol,
-            module: None,
-        }
+    /// `open` runs inside the context.
+    pub(super) fn attach_with<M: Symbols>(
+        &self,
+        owner: Owner,
+        open: impl FnOnce() -> Result<M, Error>,
+    ) -> Result<(), Error> {
+        self.after_wait(|parts| {
+            let module = open()?;
+            self.add(parts, descriptor_of(&module)?, owner)?;
+            stack::make_room(&module)
+        })
     }
 
-    pub fn is_loaded(&self) -> bool {
-        self.module
+    fn add(&self, parts: &mut Parts, symbol: u64, owner: Owner) -> Result<(), Error> {
+        self.guard.require_own(symbol)?;
+        let new = Attachment { symbol, owner };
+        new.point_at(&parts.descriptor)?;
+        parts
+            .attachments
+            .retain(|old| old.is_loaded() && old.symbol != new.symbol);
+        parts.attachments.push(new);
+        // The copy may return early, and a non-blocking stream would not wait for it.
+        wait_for_device()
+    }
+}
+
+/// The address of a module's descriptor, if the module links this version of warpheap.
+pub(super) fn descriptor_of(module: &impl Symbols) -> Result<u64, Error> {
+    let version = CString::new(VERSION_SYMBOL).expect("a symbol's name has no NUL");
+    module.variable::<1>(&version)?.ok_or(Error::NotLinked)?;
+    let descriptor = module.variable::<{ size_of::<Descriptor>() }>(DESCRIPTOR_SYMBOL)?;
+    descriptor.ok_or(Error::NotLinked)
+}
+
+/// One module's copy of the descriptor.
+pub(super) struct Attachment {
+    symbol: u64,
+    owner: Owner,
+}
+
+impl Attachment {
+    fn is_loaded(&self) -> bool {
+        self.owner
             .as_ref()
             .is_none_or(|module| module.strong_count() > 0)
     }
 
-    pub fn point_at(&self, descriptor: &Descriptor) -> Result<(), Error> {
+    fn point_at(&self, descriptor: &Descriptor) -> Result<(), Error> {
         // SAFETY: the symbol is a descriptor, and its module is loaded.
         self.while_loaded(|| unsafe { driver::upload(self.symbol, descriptor) })
     }
@@ -72,7 +110,7 @@ impl Attachment {
     }
 
     fn while_loaded(&self, write: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
-        match self.module.as_ref().map(Weak::upgrade) {
+        match self.owner.as_ref().map(Weak::upgrade) {
             Some(None) => Ok(()),
             _held => write(),
         }

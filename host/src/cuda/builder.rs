@@ -1,25 +1,14 @@
 //! The choices that make a heap.
 
-use cust::context::ResourceLimit;
 use warpheap_device::Options;
-use warpheap_device::internal::Geometry;
 
-use super::context::Tenancy;
+use super::backing::{Backing, Request, borrowed, buffer, cuda_heap};
+use super::driver::Limit;
+use super::guard::DeviceGuard;
 use super::heap::Heap;
 use super::limits;
 use super::store::Store;
 use crate::{DeviceAddress, Error};
-
-/// Where a heap's memory comes from. [`HeapBuilder::build_in`] takes the caller's own instead.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Backing {
-    /// CUDA's in-kernel heap, sized through `cudaLimitMallocHeapSize` and then taken over.
-    #[default]
-    CudaHeap,
-    /// A `cuMemAlloc` buffer, which the driver's limit does not bound and `cuMemcpy` can read.
-    Buffer,
-}
 
 /// Describes a heap. See [`Heap::builder`].
 #[derive(Clone, Debug)]
@@ -27,7 +16,7 @@ pub enum Backing {
 pub struct HeapBuilder {
     bytes: u64,
     device: Option<u32>,
-    backing: Backing,
+    backing: Option<Backing>,
     left_to_cuda: u64,
     options: Options,
     stack_bytes: Option<u64>,
@@ -39,7 +28,7 @@ impl HeapBuilder {
         Self {
             bytes,
             device: None,
-            backing: Backing::default(),
+            backing: None,
             left_to_cuda: 0,
             options: Options::empty(),
             stack_bytes: None,
@@ -53,9 +42,10 @@ impl HeapBuilder {
         self
     }
 
-    /// Where the memory comes from.
+    /// Where the memory must come from. The default is CUDA's heap, or a buffer if that is locked
+    /// at a smaller size, capped or in use. [`Heap::backing`] says which it was.
     pub fn backing(mut self, backing: Backing) -> Self {
-        self.backing = backing;
+        self.backing = Some(backing);
         self
     }
 
@@ -87,14 +77,13 @@ impl HeapBuilder {
     ///
     /// If no context is current on this thread, that one becomes current and stays so.
     pub fn build(self) -> Result<Heap, Error> {
-        self.build_with(|geometry, device| match self.backing {
-            Backing::CudaHeap => {
-                Store::in_cuda_heap(geometry, self.bytes, self.left_to_cuda, device)
-            }
-            Backing::Buffer => {
-                limits::grow_cuda_heap(self.left_to_cuda)?;
-                Store::in_buffer(geometry, self.bytes, device)
-            }
+        self.build_with(|request, _| match self.backing {
+            Some(Backing::CudaHeap) => cuda_heap::reserve(request),
+            Some(Backing::Buffer) => buffer::reserve(request),
+            None => match cuda_heap::reserve(request) {
+                Err(error) if cuda_heap::is_unavailable(&error) => buffer::reserve(request),
+                result => result,
+            },
         })
     }
 
@@ -104,35 +93,37 @@ impl HeapBuilder {
     /// The heap's size in bytes, from `start`, stays allocated and is used for nothing else until
     /// the heap is dropped.
     pub unsafe fn build_in(self, start: DeviceAddress) -> Result<Heap, Error> {
-        self.build_with(|geometry, tenancy| {
-            tenancy.require_own(start.get())?;
-            limits::grow_cuda_heap(self.left_to_cuda)?;
+        self.build_with(|request, guard| {
+            guard.require_own(start.get())?;
             // SAFETY: the caller lends the memory.
-            unsafe { Store::in_memory(geometry, start.get(), self.bytes) }
+            unsafe { borrowed::reserve(request, start.get()) }
         })
     }
 
     fn build_with(
         &self,
-        find_memory: impl FnOnce(Geometry, &Tenancy) -> Result<Store, Error>,
+        reserve: impl FnOnce(&Request, &DeviceGuard) -> Result<Store, Error>,
     ) -> Result<Heap, Error> {
         let geometry = crate::internal::geometry(self.bytes)?;
-        Heap::new(
-            Tenancy::claim(self.device)?,
-            self.bytes,
-            self.options,
-            |tenancy| {
-                // These reserve device memory, so they go before the heap takes the rest, and before
-                // any kernel runs.
-                if let Some(bytes) = self.stack_bytes {
-                    limits::set(ResourceLimit::StackSize, "stack size", bytes)?;
-                }
-                if let Some(count) = self.pending_launches {
-                    let limit = ResourceLimit::DeviceRuntimePendingLaunchCount;
-                    limits::set(limit, "pending launch count", count)?;
-                }
-                find_memory(geometry, tenancy)
-            },
-        )
+        let guard = DeviceGuard::claim(self.device)?;
+        let request = Request {
+            geometry,
+            bytes: self.bytes,
+            left_to_cuda: self.left_to_cuda,
+            device: guard.ordinal,
+        };
+        let mut heap = Heap::new(guard, self.bytes, self.options, |guard| {
+            // These reserve device memory, so they go before the heap takes the rest, and before
+            // any kernel runs.
+            if let Some(bytes) = self.stack_bytes {
+                limits::set(Limit::StackSize, "stack size", bytes)?;
+            }
+            if let Some(count) = self.pending_launches {
+                limits::set(Limit::PendingLaunchCount, "pending launch count", count)?;
+            }
+            reserve(&request, guard)
+        })?;
+        heap.has_chosen_stack = self.stack_bytes.is_some();
+        Ok(heap)
     }
 }

@@ -1,19 +1,21 @@
 //! A heap, from its making to its drop.
 
-use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::{fmt, mem};
 
-use cust::module::Module;
+use parking_lot::{FairMutex, RwLock, RwLockWriteGuard};
 use warpheap_device::Options;
 use warpheap_device::internal::Descriptor;
 
 use super::attachment::Attachment;
+use super::backing::Backing;
 use super::builder::HeapBuilder;
-use super::context::{Tenancy, lock, wait_for_device};
+use super::driver::wait_for_device;
+use super::guard::DeviceGuard;
 use super::limits::Limits;
-use super::ordered::Courier;
+use super::ordered::StreamQueue;
 use super::pinned::Pinned;
-use super::stack;
 use super::store::Store;
 use crate::report::Extent;
 use crate::{DeviceAddress, Error, Stats, internal};
@@ -21,40 +23,42 @@ use crate::{DeviceAddress, Error, Stats, internal};
 /// A heap that kernels allocate from.
 ///
 /// Any host thread may use it, whichever context is current there. Each method that looks at the
-/// heap or changes it first waits for all the device's work, unless it takes a stream. Once a kernel has stopped, the context
-/// is dead, and each returns the reason.
+/// heap or changes it first waits for all the device's work, unless it takes a stream. Once a
+/// kernel has stopped, the context is dead, and each returns the reason.
 ///
 /// Dropping the heap detaches its modules, and gives its memory back to where it came from.
 ///
 /// ```no_run
-/// use warpheap_host::{Heap, cust::module::Module};
-///
-/// let heap = Heap::builder(512 << 20).build()?;
-/// let module = heap.attach(Module::from_file("kernels.ptx")?)?;
-/// // Launch the module's kernels, then:
+/// let heap = warpheap_host::Heap::builder(512 << 20).build()?;
+/// // Attach a module and launch its kernels, then:
 /// heap.synchronize()?;
 /// println!("{} bytes are live", heap.stats()?.live_bytes);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// # Ok::<(), warpheap_host::Error>(())
 /// ```
 pub struct Heap {
-    /// `None` once the heap is closed.
-    parts: Mutex<Option<Parts>>,
-    pub(super) courier: Arc<Courier>,
-    tenancy: Tenancy,
+    /// `None` once the heap is closed. Taken before `queueing`.
+    parts: FairMutex<Option<Parts>>,
+    /// Shared by the calls that are putting work in a stream, and held alone by a call that needs
+    /// none of that work to be running.
+    pub(super) queueing: RwLock<()>,
+    pub(super) queue: Arc<StreamQueue>,
+    pub(super) guard: DeviceGuard,
+    pub(super) has_chosen_stack: bool,
+    backing: Option<Backing>,
     bytes: u64,
 }
+
+// What the locks guard is whole between any two statements, so a panic cannot spoil it.
+impl UnwindSafe for Heap {}
+impl RefUnwindSafe for Heap {}
 
 /// All that must be used and dropped inside the context.
 pub(super) struct Parts {
     pub store: Store,
-    pinned: Pinned,
-    descriptor: Descriptor,
-    attachments: Vec<Attachment>,
+    pub pinned: Pinned,
+    pub descriptor: Descriptor,
+    pub attachments: Vec<Attachment>,
 }
-
-// SAFETY: the driver's handles work on any thread that has their context current, and the heap's
-// lock admits one such thread at a time. Every clone of the store's `Rc` moves with it.
-unsafe impl Send for Parts {}
 
 impl Heap {
     /// Starts to describe a heap of this many bytes, its metadata included.
@@ -63,14 +67,14 @@ impl Heap {
     }
 
     pub(super) fn new(
-        tenancy: Tenancy,
+        guard: DeviceGuard,
         bytes: u64,
         options: Options,
-        find_memory: impl FnOnce(&Tenancy) -> Result<Store, Error>,
+        find_memory: impl FnOnce(&DeviceGuard) -> Result<Store, Error>,
     ) -> Result<Self, Error> {
         let parts = {
-            let _entered = tenancy.enter()?;
-            let store = find_memory(&tenancy)?;
+            let _entered = guard.enter()?;
+            let store = find_memory(&guard)?;
             let placement = &store.placement;
             let extent = Extent {
                 heap_bytes: bytes,
@@ -83,7 +87,7 @@ impl Heap {
                 placement.geometry,
                 store.metadata,
                 placement.first_page,
-                pinned.device_address,
+                pinned.device_address(),
                 options,
             );
             store.format()?;
@@ -95,21 +99,24 @@ impl Heap {
             }
         };
         Ok(Self {
-            courier: Courier::new(&tenancy, parts.descriptor, bytes)?,
-            parts: Mutex::new(Some(parts)),
-            tenancy,
+            queue: StreamQueue::new(&guard, parts.descriptor, bytes),
+            backing: parts.store.memory.backing(),
+            parts: FairMutex::new(Some(parts)),
+            queueing: RwLock::new(()),
+            guard,
+            has_chosen_stack: false,
             bytes,
         })
     }
 
-    /// Runs `work` inside the context, with the device quiet.
-    pub(super) fn when_quiet<T>(
+    /// Runs `work` inside the context, once the device has done its earlier work.
+    pub(super) fn after_wait<T>(
         &self,
         work: impl FnOnce(&mut Parts) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let mut parts = lock(&self.parts);
+        let mut parts = self.parts.lock();
         let parts = parts.as_mut().expect("closing consumes the heap");
-        let result = self.tenancy.enter().and_then(|_entered| {
+        let result = self.guard.enter().and_then(|_entered| {
             wait_for_device()?;
             parts.pinned.collect(&parts.store)?;
             work(parts)
@@ -117,50 +124,33 @@ impl Heap {
         result.map_err(|error| parts.pinned.explain(error, !parts.attachments.is_empty()))
     }
 
-    /// Makes the module's kernels allocate from this heap, until the heap is dropped.
+    /// Like [`after_wait`](Self::after_wait), with none of the heap's own kernels running.
     ///
-    /// The module comes back shared, so that the heap can detach it if it is still loaded then.
-    /// The stack limit rises if the module's kernels need it for the allocator.
-    pub fn attach(&self, module: impl Into<Arc<Module>>) -> Result<Arc<Module>, Error> {
-        let module = module.into();
-        self.add(|| Attachment::of_module(&module))?;
-        self.when_quiet(|_| stack::make_room(&module))?;
-        Ok(module)
-    }
-
-    /// Like [`attach`](Self::attach), for a module that `cust` did not load.
-    ///
-    /// # Safety
-    /// `symbol` is the address of a module's `WARPHEAP_DESCRIPTOR`, from this version of warpheap,
-    /// and the module stays loaded until the heap is dropped.
-    pub unsafe fn attach_symbol(&self, symbol: DeviceAddress) -> Result<(), Error> {
-        // SAFETY: the caller's contract.
-        self.add(|| Ok(unsafe { Attachment::at(symbol.get()) }))
-    }
-
-    fn add(&self, find: impl FnOnce() -> Result<Attachment, Error>) -> Result<(), Error> {
-        self.when_quiet(|parts| {
-            let new = find()?;
-            self.tenancy.require_own(new.symbol)?;
-            new.point_at(&parts.descriptor)?;
-            parts
-                .attachments
-                .retain(|old| old.is_loaded() && old.symbol != new.symbol);
-            parts.attachments.push(new);
-            // The copy may return early, and a non-blocking stream would not wait for it.
-            wait_for_device()
+    /// Other threads may queue work all through the first wait, which can be long, and which may
+    /// be for a kernel that needs that work. They are held back only from the second on.
+    pub(super) fn exclusively<T>(
+        &self,
+        work: impl FnOnce(&mut Parts) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.after_wait(|parts| {
+            let alone = self.queueing.write();
+            let result = wait_for_device()
+                .and_then(|()| parts.pinned.collect(&parts.store))
+                .and_then(|()| work(parts));
+            RwLockWriteGuard::unlock_fair(alone);
+            result
         })
     }
 
     /// Waits for the device, and says why a kernel stopped, or which misuse was the first since
     /// the last was returned. A refusal that the kernel survived is no error here.
     pub fn synchronize(&self) -> Result<(), Error> {
-        self.when_quiet(|parts| parts.pinned.misuse.take().map_or(Ok(()), Err))
+        self.after_wait(|parts| parts.pinned.misuse.take().map_or(Ok(()), Err))
     }
 
     /// Like [`synchronize`](Self::synchronize), but any refused request is an error, once.
     pub fn check(&self) -> Result<(), Error> {
-        self.when_quiet(|Parts { pinned, .. }| {
+        self.after_wait(|Parts { pinned, .. }| {
             let report = pinned
                 .misuse
                 .take()
@@ -171,7 +161,7 @@ impl Heap {
 
     /// Counts what is in the heap, from a copy of its metadata.
     pub fn stats(&self) -> Result<Stats, Error> {
-        self.when_quiet(|Parts { store, .. }| {
+        self.exclusively(|Parts { store, .. }| {
             Ok(internal::stats(
                 store.placement.geometry,
                 &store.copy_of_metadata()?,
@@ -179,50 +169,28 @@ impl Heap {
         })
     }
 
-    /// Checks every invariant of the metadata. No other thread may launch a kernel meanwhile.
-    ///
-    /// In a checked heap it then looks at every guard and all poison, and returns the first misuse.
-    pub fn verify(&self) -> Result<(), Error> {
-        let is_checked = self.when_quiet(|parts| {
-            internal::verify(
-                parts.store.placement.geometry,
-                &parts.store.copy_of_metadata()?,
-            )?;
-            if parts.descriptor.is_checked() {
-                // SAFETY: the heap is checked, and quiet until `synchronize` returns.
-                unsafe { self.audit() }?;
-            }
-            Ok(parts.descriptor.is_checked())
-        })?;
-        if is_checked {
-            self.synchronize()
-        } else {
-            Ok(())
-        }
-    }
-
     /// Fills `out` from the live block that `from` points into, on any backing.
     pub fn read(&self, from: DeviceAddress, out: &mut [u8]) -> Result<(), Error> {
-        self.when_quiet(|parts| {
+        self.exclusively(|parts| {
             self.require_live(from, out.len())?;
             // SAFETY: that was the check.
-            unsafe { parts.store.read(from, out) }
+            unsafe { parts.store.memory.read(from.get(), out) }
         })
     }
 
     /// Frees every block, and forgets all failures. Modules stay attached. No other thread may
     /// launch one of their kernels meanwhile.
     pub fn reset(&self) -> Result<(), Error> {
-        self.when_quiet(|parts| {
+        self.exclusively(|parts| {
             parts.pinned.clear();
-            self.courier.note_reset();
+            self.queue.note_reset();
             parts.store.format()
         })
     }
 
     /// Reads the driver's limits back.
     pub fn limits(&self) -> Result<Limits, Error> {
-        let _entered = self.tenancy.enter()?;
+        let _entered = self.guard.enter()?;
         Limits::read()
     }
 
@@ -231,9 +199,14 @@ impl Heap {
         self.bytes
     }
 
+    /// Where its memory came from, or `None` if that is the caller's own.
+    pub fn backing(&self) -> Option<Backing> {
+        self.backing
+    }
+
     /// The ordinal of its device.
     pub fn device(&self) -> u32 {
-        self.tenancy.ordinal()
+        self.guard.ordinal
     }
 
     /// Drops the heap, and returns the error that a drop would swallow.
@@ -242,10 +215,15 @@ impl Heap {
     }
 
     fn release(&mut self) -> Result<(), Error> {
-        let Some(parts) = lock(&self.parts).take() else {
+        let Some(parts) = self.parts.get_mut().take() else {
             return Ok(());
         };
-        let entered = self.tenancy.enter();
+        if self.guard.context.was_reset() {
+            // The reset has freed it all.
+            mem::forget(parts);
+            return Ok(());
+        }
+        let entered = self.guard.enter();
         let detached = entered.as_ref().map_err(Error::clone).and_then(|_| {
             wait_for_device()?;
             parts.attachments.iter().try_for_each(Attachment::detach)?;
@@ -254,11 +232,11 @@ impl Heap {
         if let Err(error) = detached {
             let error = parts.pinned.explain(error, !parts.attachments.is_empty());
             // A module may still point at the memory, so it stays until the context goes.
-            std::mem::forget(parts);
+            mem::forget(parts);
             return Err(error);
         }
         drop(parts.pinned);
-        parts.store.release()
+        parts.store.memory.release()
     }
 }
 

@@ -33,12 +33,14 @@ impl Heap {
         result.expect("the work has run")
     }
 
-    fn holdings(&self) -> Result<Holdings, Error> {
-        let origin = self.courier.origin();
+    /// Half of `leaks_in`, for the C interface, whose work must run outside `catch_unwind`.
+    #[doc(hidden)]
+    pub fn holdings(&self) -> Result<Holdings, Error> {
+        let origin = self.queue.origin();
         if !origin.options.contains(Options::CHECKED) {
             return self.snapshot().map(Holdings::counted);
         }
-        self.when_quiet(|parts| {
+        self.exclusively(|parts| {
             let (words, first_page) = (
                 parts.store.copy_of_metadata()?,
                 parts.store.placement.first_page,

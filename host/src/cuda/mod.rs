@@ -1,19 +1,26 @@
 //! A heap on a real device.
 
 mod attachment;
+mod backing;
 mod builder;
-mod context;
+#[cfg(feature = "cudarc")]
+mod cudarc;
+#[cfg(feature = "cust")]
+mod cust;
 mod driver;
+mod guard;
 mod heap;
-mod kernels;
 mod leaks;
 mod limits;
 mod ordered;
 mod pinned;
 mod stack;
 mod store;
+mod verify;
 
-pub use builder::{Backing, HeapBuilder};
+pub use backing::Backing;
+pub use builder::HeapBuilder;
+pub use driver::{StreamHandle, look_up};
 pub use heap::Heap;
 pub use limits::Limits;
-pub use ordered::{Pending, StreamHandle};
+pub use ordered::Pending;

@@ -1,27 +1,23 @@
 //! The page of host memory that kernels report into, and what its reports mean.
 
-use std::ptr;
-
-use cust::error::CudaError;
 use warpheap_device::Options;
 use warpheap_device::internal::install::record::HostPage;
 use warpheap_device::internal::{Mailbox, global};
 
-use super::context::wait_for_device;
-use super::driver::{HOST_ALLOC_DEVICE_MAP, call};
+use super::driver::{PinnedBuffer, status, wait_for_device};
 use super::store::Store;
 use crate::report::{self, Extent};
 use crate::{Error, Refusal, Thread};
 
 /// The statuses of a kernel that stopped. Each kills the context.
-const STOPS: [CudaError; 7] = [
-    CudaError::IllegalAddress,
-    CudaError::AssertError,
-    CudaError::IllegalInstruction,
-    CudaError::MisalignedAddress,
-    CudaError::InvalidAddressSpace,
-    CudaError::InvalidProgramCounter,
-    CudaError::LaunchFailed,
+const STOPS: [u32; 7] = [
+    status::ILLEGAL_ADDRESS,
+    status::ASSERT,
+    status::ILLEGAL_INSTRUCTION,
+    status::MISALIGNED_ADDRESS,
+    status::INVALID_ADDRESS_SPACE,
+    status::INVALID_PC,
+    status::LAUNCH_FAILED,
 ];
 
 /// How `alloc` words the panic that follows a refusal.
@@ -29,8 +25,7 @@ const ALLOCATION_PANIC: &str = ": memory allocation of ";
 
 /// Mapped pinned memory, which outlives a trap.
 pub(super) struct Pinned {
-    page: *mut HostPage,
-    pub device_address: u64,
+    buffer: PinnedBuffer,
     extent: Extent,
     options: Options,
     /// The oldest reports that kernels survived and that the caller has not yet had.
@@ -38,50 +33,35 @@ pub(super) struct Pinned {
     pub refusal: Option<Refusal>,
 }
 
-// SAFETY: the page belongs to no host thread.
-unsafe impl Send for Pinned {}
-
 impl Pinned {
     pub fn new(extent: Extent, options: Options) -> Result<Self, Error> {
-        let mut page = ptr::null_mut();
-        // SAFETY: the call only stores an address.
-        unsafe {
-            call!(cuMemHostAlloc(
-                &mut page,
-                size_of::<HostPage>(),
-                HOST_ALLOC_DEVICE_MAP
-            ))
-        }?;
-        let mut pinned = Self {
-            page: page.cast(),
-            device_address: 0,
+        Ok(Self {
+            buffer: PinnedBuffer::new(size_of::<HostPage>())?,
             extent,
             options,
             misuse: None,
             refusal: None,
-        };
-        pinned.clear();
-        // SAFETY: the page was allocated as mapped.
-        unsafe {
-            call!(cuMemHostGetDevicePointer_v2(
-                &mut pinned.device_address,
-                page,
-                0
-            ))
-        }?;
-        Ok(pinned)
+        })
+    }
+
+    pub fn device_address(&self) -> u64 {
+        self.buffer.on_device()
+    }
+
+    fn page(&self) -> *mut HostPage {
+        self.buffer.on_host().cast()
     }
 
     /// Forgets every report. No kernel may be running.
     pub fn clear(&mut self) {
         // SAFETY: the page is allocated, and zeros are an empty one.
-        unsafe { self.page.write_bytes(0, 1) };
+        unsafe { self.page().write_bytes(0, 1) };
         (self.misuse, self.refusal) = (None, None);
     }
 
     fn read(&self) -> HostPage {
         // SAFETY: the page is allocated, and is made of integers. The device may write it.
-        unsafe { self.page.read_volatile() }
+        unsafe { self.page().read_volatile() }
     }
 
     /// Takes the reports that kernels survived out of the mailbox, so that a later trap is
@@ -97,13 +77,13 @@ impl Pinned {
         if misuse.sent != 0 {
             self.misuse = self.misuse.take().or(report::misuse(&mailbox));
             // SAFETY: the closed latch keeps kernels off the letter.
-            unsafe { (&raw mut (*self.page).mailbox.misuse.sent).write_volatile(0) };
+            unsafe { (&raw mut (*self.page()).mailbox.misuse.sent).write_volatile(0) };
             store.open_latch(global::MISUSE_LATCH)?;
         }
         if refusal.sent != 0 {
             self.refusal = self.refusal.take().or(self.extent.refusal(&mailbox));
             // SAFETY: as above.
-            unsafe { (&raw mut (*self.page).mailbox.refusal.sent).write_volatile(0) };
+            unsafe { (&raw mut (*self.page()).mailbox.refusal.sent).write_volatile(0) };
             store.open_latch(global::REFUSAL_LATCH)?;
         }
         wait_for_device()
@@ -114,10 +94,10 @@ impl Pinned {
         let Error::Cuda { status, .. } = error else {
             return error;
         };
-        if !STOPS.iter().any(|&stop| stop as u32 == status) {
+        if !STOPS.contains(&status) {
             return error;
         }
-        if status == CudaError::AssertError as u32 && !any_module_attached {
+        if status == status::ASSERT && !any_module_attached {
             return Error::NotAttached;
         }
         let HostPage { mailbox, panic } = self.read();
@@ -138,12 +118,5 @@ impl Pinned {
             // A misuse that was ignored did not stop the kernel, and must not hide that it stopped.
             _ => error,
         }
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        // SAFETY: no module points at the page any more. Only a dead context fails here.
-        let _ = unsafe { call!(cuMemFreeHost(self.page.cast())) };
     }
 }

@@ -3,24 +3,24 @@
 //! The driver enlarges the stack for each launch, but for a kernel that may recurse it knows only
 //! the kernel's own frame. `warpheap-build` lists the kernels of such a module.
 
-use cust::context::ResourceLimit;
-use cust::function::FunctionAttribute;
-use cust::memory::CopyDestination;
-use cust::module::Module;
-
-use super::driver::{self, During};
-use super::limits::{self, Limits};
+use super::driver::{self, Limit, Symbols};
+use super::limits;
 use crate::Error;
 
 /// The deepest, in a checked heap, takes about 770 bytes on `sm_90`.
 const SLOW_PATH_BYTES: u64 = 1024;
+/// `cudaLimitStackSize` in a new context.
+const CUDA_DEFAULT_BYTES: u64 = 1024;
 
 /// Raises the stack limit, if need be, to hold the largest listed frame and a slow path.
-pub(super) fn make_room(module: &Module) -> Result<(), Error> {
-    let list = module.get_global::<[u64; 2]>(c"WARPHEAP_UNSIZED_KERNELS");
-    let list = list.during("cuModuleGetGlobal")?;
-    let mut place = [0; 2];
-    list.copy_to(&mut place).during("cuMemcpyDtoH")?;
+pub(super) fn make_room(module: &impl Symbols) -> Result<(), Error> {
+    let list = module.variable::<{ size_of::<[u64; 2]>() }>(c"WARPHEAP_UNSIZED_KERNELS")?;
+    // A module that was linked by other tools may have lost the list.
+    let Some(list) = list else {
+        return make_room_for_unknown_kernels();
+    };
+    let mut place = [0_u64; 2];
+    driver::download(list, &mut place)?;
     if place[1] == 0 {
         return Ok(());
     }
@@ -29,12 +29,22 @@ pub(super) fn make_room(module: &Module) -> Result<(), Error> {
 
     let mut needed = 0;
     for name in String::from_utf8_lossy(&names).split_whitespace() {
-        let kernel = module.get_function(name).during("cuModuleGetFunction")?;
-        let frame = kernel.get_attribute(FunctionAttribute::LocalSizeBytes);
-        needed = needed.max(frame.during("cuFuncGetAttribute")? as u64 + SLOW_PATH_BYTES);
+        // SAFETY: the borrow keeps the module loaded.
+        let frame = unsafe { module.kernel(name)?.frame_bytes() }?;
+        needed = needed.max(frame + SLOW_PATH_BYTES);
     }
-    if needed > Limits::read()?.stack_bytes {
-        limits::set(ResourceLimit::StackSize, "stack_size", needed)?;
+    if needed > Limit::StackSize.get()? {
+        limits::set(Limit::StackSize, "stack_size", needed)?;
+    }
+    Ok(())
+}
+
+/// Adds a slow path to CUDA's default stack. The kernels may not need it, so a device with no
+/// memory for that is no error.
+pub(super) fn make_room_for_unknown_kernels() -> Result<(), Error> {
+    let needed = CUDA_DEFAULT_BYTES + SLOW_PATH_BYTES;
+    if needed > Limit::StackSize.get()? {
+        limits::try_set(Limit::StackSize, needed)?;
     }
     Ok(())
 }

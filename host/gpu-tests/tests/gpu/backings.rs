@@ -7,8 +7,27 @@ use warpheap_host::{Backing, DeviceAddress, Error, Heap, MAX_HEAP_BYTES, MIN_HEA
 
 use crate::harness::{BACKINGS, GIB, KIB, MIB, Setting, Table, attached, load};
 
+/// Returns the error for a caller who insists on CUDA's heap.
+fn assert_falls_back(bytes: u64) -> Error {
+    let builder = Heap::builder(bytes);
+    let error = builder
+        .clone()
+        .backing(Backing::CudaHeap)
+        .build()
+        .unwrap_err();
+    let heap = builder.build().unwrap();
+    assert_eq!(heap.backing(), Some(Backing::Buffer));
+    let module = heap.attach(load()).unwrap();
+    assert_eq!(
+        Table::new(900).launch(&module, "allocate", 256).served(),
+        900
+    );
+    error
+}
+
 fn takes_over(bytes: u64) {
     let heap = Heap::builder(bytes).build().unwrap();
+    assert_eq!(heap.backing(), Some(Backing::CudaHeap));
     let stats = heap.stats().unwrap();
     let share = (stats.capacity_bytes + stats.metadata_bytes) as f64 / bytes as f64;
     eprintln!("{bytes} bytes: {share:.5} of them had; {stats:?}");
@@ -56,7 +75,7 @@ gpu_test!(blocks_from_cudas_malloc_stop_a_takeover, || {
         Table::new(128).launch(&module, "cuda_malloc", MIB).served(),
         128
     );
-    let error = Heap::builder(256 * MIB).build().unwrap_err();
+    let error = assert_falls_back(256 * MIB);
     assert!(matches!(error, Error::CudaHeapInUse { .. }), "{error}");
     Heap::builder(64 * MIB).build().unwrap();
 });
@@ -65,7 +84,7 @@ gpu_test!(a_used_limit_is_reused_but_cannot_grow, || {
     let first = Heap::builder(256 * MIB).build().unwrap();
     let limit = first.limits().unwrap().cuda_heap_bytes;
     drop(first);
-    let error = Heap::builder(512 * MIB).build().unwrap_err();
+    let error = assert_falls_back(512 * MIB);
     assert!(
         matches!(error, Error::LimitLocked { current, .. } if current == limit),
         "{error}"
@@ -101,7 +120,7 @@ gpu_test!(
         }
         // Whether the driver clamps this depends on the card, but it may never do so unnoticed.
         let bytes = (free as u64 / 2).min(MAX_HEAP_BYTES);
-        match Heap::builder(bytes).build() {
+        match Heap::builder(bytes).backing(Backing::CudaHeap).build() {
             Ok(heap) => assert!(heap.stats().unwrap().capacity_bytes > bytes / 10 * 9),
             Err(Error::LimitClamped {
                 needed, granted, ..
@@ -109,6 +128,7 @@ gpu_test!(
             Err(error) => panic!("{error}"),
         }
         Heap::builder(64 * MIB).build().unwrap();
+        Heap::builder(bytes).build().unwrap();
     }
 );
 

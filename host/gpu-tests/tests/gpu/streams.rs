@@ -4,9 +4,9 @@ use std::ptr::null_mut;
 
 use warpheap_host::cust::stream::Stream;
 use warpheap_host::cust::sys::{self, CUresult::CUDA_SUCCESS};
-use warpheap_host::{Backing, Error};
+use warpheap_host::{Backing, Error, StreamHandle};
 
-use crate::harness::{MIB, Table, attached, own_stream};
+use crate::harness::{BACKINGS, MIB, Table, attached, own_stream};
 
 /// Captures what `queue` puts in the stream, and returns a function that replays it there.
 fn capture(stream: &Stream, queue: impl FnOnce()) -> impl Fn() {
@@ -64,3 +64,24 @@ gpu_test!(
         }
     }
 );
+
+gpu_test!(blocks_are_freed_once_beside_another_streams_capture, || {
+    for backing in BACKINGS {
+        let (heap, module) = attached(64 * MIB, backing);
+        let blocks = Table::new(100).launch(&module, "allocate", 64).slots();
+        let (table, captured) = (Table::new(10), own_stream());
+        let mut other = null_mut();
+        // SAFETY: the call only stores a handle. The flag makes the stream non-blocking.
+        assert_eq!(unsafe { sys::cuStreamCreate(&mut other, 1) }, CUDA_SUCCESS);
+        let replay = capture(&captured, || {
+            table.launch_on(&captured, &module, "allocate", 64);
+            for block in blocks.chunks(1) {
+                // SAFETY: the stream is never destroyed, and the blocks are this test's.
+                unsafe { heap.free_async(StreamHandle::from_raw(other.cast()), block) }.unwrap();
+            }
+        });
+        replay();
+        heap.check().unwrap();
+        assert_eq!(heap.stats().unwrap().live_blocks, 10);
+    }
+});

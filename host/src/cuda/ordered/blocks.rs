@@ -2,15 +2,15 @@
 
 use warpheap_device::internal::GRAIN;
 
-use super::courier::{Kernel, Needs, Trip};
-use super::{Pending, StreamHandle};
-use crate::{DeviceAddress, Error, Heap};
+use super::Pending;
+use super::queue::{Kernel, Needs, Operation, Receipt};
+use crate::{DeviceAddress, Error, Heap, StreamHandle};
 
 const GRAIN_BYTES: usize = GRAIN as usize;
 
 /// Blocks laid end to end, each from a whole grain.
 ///
-/// A tray's words are their addresses, then their sizes, then their starts in grains.
+/// A staging buffer's words are their addresses, then their sizes, then their starts in grains.
 struct Packing {
     sizes: Vec<usize>,
     grains: usize,
@@ -60,22 +60,33 @@ impl Packing {
     }
 
     /// The addresses, the sizes and the count, as kernels take them.
-    fn table(&self, trip: &Trip) -> [u64; 3] {
+    fn table(&self, operation: &Operation) -> [u64; 3] {
         let count = self.sizes.len();
-        [trip.word(0), trip.word(count), count as u64]
+        [operation.word(0), operation.word(count), count as u64]
     }
 
     /// # Safety
-    /// The trip is of this packing, and each address will be null or have room for its size.
-    unsafe fn transfer(&self, trip: &Trip, into_heap: bool) -> Result<(), Error> {
-        let [table, _, count] = self.table(trip);
-        let arguments = [table, count, trip.data(), into_heap.into()];
+    /// The operation is of this packing, and each address will be null or have room for its size.
+    unsafe fn transfer(&self, operation: &Operation, into_heap: bool) -> Result<(), Error> {
+        let [table, _, count] = self.table(operation);
+        let arguments = [table, count, operation.data(), into_heap.into()];
         // SAFETY: the caller's contract.
-        unsafe { trip.launch(Kernel::Transfer, self.grains as u64, &arguments) }
+        unsafe { operation.launch(Kernel::Transfer, self.grains as u64, &arguments) }
     }
 }
 
 impl Heap {
+    /// Queues work for a caller that does not hold the heap exclusively.
+    fn send(
+        &self,
+        stream: StreamHandle,
+        needs: Needs,
+        work: impl FnOnce(&mut Operation) -> Result<usize, Error>,
+    ) -> Result<Receipt, Error> {
+        let _queueing = self.queueing.read();
+        self.queue.send(stream, needs, work)
+    }
+
     /// Copies out of many blocks at once, in stream order and on any backing. Each request is an
     /// address and a number of bytes, and gets a vector of the result.
     ///
@@ -89,12 +100,12 @@ impl Heap {
         let packing = Packing::new(requests.iter().map(|&(_, bytes)| bytes), self)?;
         let addresses: Vec<_> = requests.iter().map(|(from, _)| from.get()).collect();
         let count = addresses.len();
-        let receipt = self.courier.send(stream.into(), packing.needs(), |trip| {
+        let receipt = self.send(stream.into(), packing.needs(), |operation| {
             // SAFETY: loading comes first, and the check nulls any address that may not be read.
             unsafe {
-                trip.load(|words, _| packing.describe(&addresses, words))?;
-                trip.launch(Kernel::CheckBounds, count as u64, &packing.table(trip))?;
-                packing.transfer(trip, false)?;
+                operation.load(|words, _| packing.describe(&addresses, words))?;
+                operation.launch(Kernel::CheckBounds, count as u64, &packing.table(operation))?;
+                packing.transfer(operation, false)?;
             }
             Ok(count)
         })?;
@@ -123,11 +134,15 @@ impl Heap {
             words: 2,
             data_bytes: 0,
         };
-        let mut receipt = self.courier.send(StreamHandle::DEFAULT, needs, |trip| {
+        let mut receipt = self.queue.send(StreamHandle::DEFAULT, needs, |operation| {
             // SAFETY: loading comes first, and the words are one address and its size.
             unsafe {
-                trip.load(|words, _| words.copy_from_slice(&[address.get(), bytes]))?;
-                trip.launch(Kernel::CheckBounds, 1, &[trip.word(0), trip.word(1), 1])?;
+                operation.load(|words, _| words.copy_from_slice(&[address.get(), bytes]))?;
+                operation.launch(
+                    Kernel::CheckBounds,
+                    1,
+                    &[operation.word(0), operation.word(1), 1],
+                )?;
             }
             Ok(1)
         })?;
@@ -147,11 +162,11 @@ impl Heap {
         addresses: &[u64],
     ) -> Result<Vec<[u8; N]>, Error> {
         let packing = Packing::new(addresses.iter().map(|_| N), self)?;
-        let mut receipt = self.courier.send(stream, packing.needs(), |trip| {
+        let mut receipt = self.queue.send(stream, packing.needs(), |operation| {
             // SAFETY: loading comes first, and the caller vouches for the addresses.
             unsafe {
-                trip.load(|words, _| packing.describe(addresses, words))?;
-                packing.transfer(trip, false)?;
+                operation.load(|words, _| packing.describe(addresses, words))?;
+                packing.transfer(operation, false)?;
             }
             Ok(0)
         })?;
@@ -177,11 +192,11 @@ impl Heap {
         let packing = Packing::new(contents.iter().map(|bytes| bytes.len()), self)?;
         let count = contents.len();
         let wants_table = !table.is_null() && count != 0;
-        let receipt = self.courier.send(stream.into(), packing.needs(), |trip| {
+        let receipt = self.send(stream.into(), packing.needs(), |operation| {
             // SAFETY: loading comes first, each block is null or of its size, and the caller
             // vouches for the table.
             unsafe {
-                trip.load(|words, data| {
+                operation.load(|words, data| {
                     packing.describe(&[], words);
                     for (place, bytes) in packing.places().zip(contents) {
                         data[place].copy_from_slice(bytes);
@@ -189,12 +204,16 @@ impl Heap {
                 })?;
                 // Nulls first, so that a table that the driver refuses costs no blocks.
                 if wants_table {
-                    trip.copy_words_to(table.get(), count)?;
+                    operation.copy_words_to(table.get(), count)?;
                 }
-                trip.launch(Kernel::AllocateEach, count as u64, &packing.table(trip))?;
-                packing.transfer(trip, true)?;
+                operation.launch(
+                    Kernel::AllocateEach,
+                    count as u64,
+                    &packing.table(operation),
+                )?;
+                packing.transfer(operation, true)?;
                 if wants_table {
-                    trip.copy_words_to(table.get(), count)?;
+                    operation.copy_words_to(table.get(), count)?;
                 }
             }
             Ok(count)
@@ -223,18 +242,18 @@ impl Heap {
             data_bytes: 0,
         };
         let count = blocks.len() as u64;
-        let queue = |trip: &mut Trip| {
+        let work = |operation: &mut Operation| {
             // SAFETY: loading comes first, and the caller vouches for the blocks.
             unsafe {
-                trip.load(|words, _| {
+                operation.load(|words, _| {
                     let pairs = words.iter_mut().zip(blocks);
                     pairs.for_each(|(word, block)| *word = block.get());
                 })?;
-                trip.launch(Kernel::FreeEach, count, &[trip.word(0), count])?;
+                operation.launch(Kernel::FreeEach, count, &[operation.word(0), count])?;
             }
             Ok(0)
         };
-        self.courier.send(stream.into(), needs, queue).map(drop)
+        self.send(stream.into(), needs, work).map(drop)
     }
 
     /// Queues a look at every guard and all poison. Damage is reported as misuse.
@@ -246,12 +265,13 @@ impl Heap {
             words: 0,
             data_bytes: 0,
         };
-        let pages = self.courier.origin().geometry.pages().into();
-        // SAFETY: the caller's contract.
-        let queue =
-            |trip: &mut Trip| unsafe { trip.launch(Kernel::Audit, pages, &[pages]) }.map(|()| 0);
-        self.courier
-            .send(StreamHandle::DEFAULT, needs, queue)
+        let pages = self.queue.origin().geometry.pages().into();
+        let work = |operation: &mut Operation| {
+            // SAFETY: the caller's contract.
+            unsafe { operation.launch(Kernel::Audit, pages, &[pages]) }.map(|()| 0)
+        };
+        self.queue
+            .send(StreamHandle::DEFAULT, needs, work)
             .map(drop)
     }
 }

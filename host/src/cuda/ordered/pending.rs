@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::courier::Receipt;
+use super::queue::Receipt;
 use crate::Error;
 
 type Unpack<T> = Box<dyn FnOnce(&[u64], &[u8]) -> Result<T, Error> + Send>;
@@ -16,7 +16,7 @@ pub struct Pending<T> {
 }
 
 impl<T> Pending<T> {
-    /// `unpack` gets the tray's words and data.
+    /// `unpack` gets the staging buffer's words and data.
     pub(super) fn new(
         receipt: Receipt,
         unpack: impl FnOnce(&[u64], &[u8]) -> Result<T, Error> + Send + 'static,

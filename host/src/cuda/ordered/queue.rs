@@ -1,20 +1,18 @@
 //! Puts work in a stream, and brings its results back beside that stream.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::{mem, ptr};
 
-use cust::context::Context;
-use cust::module::Module;
+use parking_lot::Mutex;
 use warpheap_device::internal::Descriptor;
 
-use super::StreamHandle;
-use super::tray::Tray;
+use super::staging::StagingBuffer;
 use crate::Error;
-use crate::cuda::attachment::Attachment;
-use crate::cuda::context::{Tenancy, enter, lock};
-use crate::cuda::driver::{During, Handle, call};
+use crate::cuda::attachment::descriptor_of;
+use crate::cuda::driver::{Context, Function, Module, StreamHandle, Symbols};
+use crate::cuda::guard::DeviceGuard;
 use crate::internal::{Origin, new_epoch};
 
 const INSPECT_PTX: &str = include_str!("../../../ptx/inspect.ptx");
@@ -32,7 +30,7 @@ pub(super) enum Kernel {
     Audit,
 }
 
-/// What an operation needs of a tray.
+/// What an operation needs of a staging buffer.
 #[derive(Clone, Copy)]
 pub(super) struct Needs {
     pub words: usize,
@@ -40,37 +38,33 @@ pub(super) struct Needs {
 }
 
 /// What a heap shares with the results that are still on their way, which may outlive it.
-pub(in crate::cuda) struct Courier {
+pub(in crate::cuda) struct StreamQueue {
     descriptor: Descriptor,
     heap_bytes: u64,
     epoch: AtomicU64,
     modules: Mutex<Modules>,
-    /// Trays that nobody will read. Work on one may still be under way.
-    spare: Mutex<Vec<Tray>>,
-    context: Context,
+    /// Staging buffers that nobody will read. Work on one may still be under way.
+    spare: Mutex<Vec<StagingBuffer>>,
+    context: Arc<Context>,
 }
 
 /// Each is loaded when it is first needed.
 #[derive(Default)]
 struct Modules {
     inspect: Option<Module>,
-    allocate: Option<Arc<Module>>,
+    allocate: Option<Module>,
 }
 
-impl Courier {
-    pub fn new(
-        tenancy: &Tenancy,
-        descriptor: Descriptor,
-        heap_bytes: u64,
-    ) -> Result<Arc<Self>, Error> {
-        Ok(Arc::new(Self {
+impl StreamQueue {
+    pub fn new(guard: &DeviceGuard, descriptor: Descriptor, heap_bytes: u64) -> Arc<Self> {
+        Arc::new(Self {
             descriptor,
             heap_bytes,
             epoch: AtomicU64::new(new_epoch()),
             modules: Mutex::default(),
             spare: Mutex::default(),
-            context: tenancy.hold()?,
-        }))
+            context: Arc::clone(&guard.context),
+        })
     }
 
     pub fn note_reset(&self) {
@@ -91,53 +85,52 @@ impl Courier {
         self: &Arc<Self>,
         stream: StreamHandle,
         needs: Needs,
-        work: impl FnOnce(&mut Trip) -> Result<usize, Error>,
+        work: impl FnOnce(&mut Operation) -> Result<usize, Error>,
     ) -> Result<Receipt, Error> {
-        let (_entered, stream) = (enter(&self.context)?, stream.raw);
-        let mut capture_status = 0;
-        // SAFETY: the handle's lifetime keeps the stream.
-        unsafe { call!(cuStreamIsCapturing(stream, &mut capture_status)) }?;
-        if capture_status != 0 {
+        let _entered = self.context.enter()?;
+        if stream.is_capturing()? {
             return Err(Error::StreamCapturing);
         }
-        let mut trip = Trip {
-            courier: self,
-            tray: self.idle_tray(needs)?,
+        let mut operation = Operation {
+            queue: self,
+            staging: self.idle_staging(needs)?,
             needs,
             stream,
         };
-        let words = work(&mut trip)?.min(needs.words);
-        let mut tray = trip.tray;
-        // SAFETY: the stream is live, and the tray suits that many words.
-        unsafe { tray.bring_back(stream, words) }?;
-        Ok(Receipt {
-            courier: Arc::clone(self),
-            tray: Some(tray),
+        let queued = work(&mut operation);
+        let words = queued.as_ref().map_or(0, |&words| words.min(needs.words));
+        let mut staging = operation.staging;
+        // Also after a failure, since the steps before it may still be using the staging buffer.
+        // SAFETY: the staging buffer suits that many words.
+        let brought_back = unsafe { staging.bring_back(stream, words) };
+        let receipt = Receipt {
+            queue: Arc::clone(self),
+            staging: Some(staging),
             needs,
-        })
+        };
+        queued.and(brought_back).map(|()| receipt)
     }
 
     /// The smallest that will do. None is freed before the heap is, since that stops the device.
-    fn idle_tray(&self, needs: Needs) -> Result<Tray, Error> {
-        let mut spare = lock(&self.spare);
-        let is_usable = |tray: &Tray| tray.suits(needs) && tray.needs_no_wait();
+    fn idle_staging(&self, needs: Needs) -> Result<StagingBuffer, Error> {
+        let mut spare = self.spare.lock();
+        let is_usable = |staging: &StagingBuffer| staging.suits(needs) && staging.has_arrived();
         match spare.iter().position(is_usable) {
             Some(index) => Ok(spare.remove(index)),
-            None => Tray::new(needs),
+            None => StagingBuffer::new(needs),
         }
     }
 
-    fn function(&self, kernel: Kernel, tray: &Tray) -> Result<Handle, Error> {
-        let load = |ptx| Module::from_ptx(ptx, &[]).during("cuModuleLoadDataEx");
-        let Modules { inspect, allocate } = &mut *lock(&self.modules);
+    fn function(&self, kernel: Kernel, staging: &StagingBuffer) -> Result<Function, Error> {
+        let Modules { inspect, allocate } = &mut *self.modules.lock();
         let module: &Module = match kernel {
             Kernel::Census | Kernel::CheckBounds | Kernel::Transfer => match inspect {
                 Some(module) => module,
-                None => inspect.insert(load(INSPECT_PTX)?),
+                None => inspect.insert(Module::load(INSPECT_PTX)?),
             },
             Kernel::AllocateEach | Kernel::FreeEach | Kernel::Audit => match allocate {
                 Some(module) => module,
-                None => allocate.insert(self.attach(load(ALLOCATE_PTX)?, tray)?),
+                None => allocate.insert(self.attach(Module::load(ALLOCATE_PTX)?, staging)?),
             },
         };
         let name = match kernel {
@@ -148,44 +141,48 @@ impl Courier {
             Kernel::FreeEach => "warpheap_free_each",
             Kernel::Audit => "warpheap_audit",
         };
-        let function = module.get_function(name).during("cuModuleGetFunction")?;
-        Ok(function.to_raw().cast())
+        module.handle().kernel(name)
     }
 
     /// It is never detached, since only the heap's own methods launch its kernels.
-    fn attach(&self, module: Module, tray: &Tray) -> Result<Arc<Module>, Error> {
-        let module = Arc::new(module);
-        let symbol = Attachment::of_module(&module)?.symbol;
+    fn attach(&self, module: Module, staging: &StagingBuffer) -> Result<Module, Error> {
+        let symbol = descriptor_of(module.handle())?;
         // SAFETY: the symbol is a descriptor.
-        unsafe { tray.upload(symbol, &self.descriptor) }?;
+        unsafe { staging.upload(symbol, &self.descriptor) }?;
         Ok(module)
     }
 }
 
-impl Drop for Courier {
+impl Drop for StreamQueue {
     fn drop(&mut self) {
-        let _entered = enter(&self.context);
-        lock(&self.spare).clear();
-        drop(mem::take(&mut *lock(&self.modules)));
+        let owned = (
+            mem::take(self.spare.get_mut()),
+            mem::take(self.modules.get_mut()),
+        );
+        match self.context.enter() {
+            Ok(_entered) => drop(owned),
+            // They went with the context, or will.
+            Err(_) => mem::forget(owned),
+        }
     }
 }
 
 /// An operation that is being queued.
-pub(super) struct Trip<'a> {
-    courier: &'a Courier,
-    tray: Tray,
+pub(super) struct Operation<'a> {
+    queue: &'a StreamQueue,
+    staging: StagingBuffer,
     needs: Needs,
-    stream: Handle,
+    stream: StreamHandle<'a>,
 }
 
-impl Trip<'_> {
-    /// The device address of one of the tray's words.
+impl Operation<'_> {
+    /// The device address of one of the staging buffer's words.
     pub fn word(&self, index: usize) -> u64 {
-        self.tray.words_on_device() + (index * size_of::<u64>()) as u64
+        self.staging.words_on_device() + (index * size_of::<u64>()) as u64
     }
 
     pub fn data(&self) -> u64 {
-        self.tray.data_for_kernels(self.needs)
+        self.staging.data_for_kernels(self.needs)
     }
 
     fn word_bytes(&self) -> usize {
@@ -193,31 +190,24 @@ impl Trip<'_> {
     }
 
     pub fn clear_words(&self) -> Result<(), Error> {
-        // SAFETY: the words are the tray's.
-        unsafe {
-            call!(cuMemsetD8Async(
-                self.word(0),
-                0,
-                self.word_bytes(),
-                self.stream
-            ))
-        }
+        // SAFETY: the words are the staging buffer's.
+        unsafe { self.stream.fill(self.word(0), 0, self.word_bytes()) }
     }
 
     /// Has `fill` write the words and the data, and sends the words to the device.
     ///
     /// # Safety
-    /// This is the trip's first step.
+    /// This is the operation's first step.
     pub unsafe fn load(&mut self, fill: impl FnOnce(&mut [u64], &mut [u8])) -> Result<(), Error> {
-        // SAFETY: the tray was idle, and nothing has been queued since.
-        let (words, data) = unsafe { self.tray.contents(self.needs) };
+        // SAFETY: the staging buffer was idle, and nothing has been queued since.
+        let (words, data) = unsafe { self.staging.contents(self.needs) };
         fill(words, data);
-        let (from, bytes) = (self.tray.words_on_host(), self.word_bytes());
+        let (from, bytes) = (self.staging.words_on_host(), self.word_bytes());
         if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the tray has that many words on each side.
-        unsafe { call!(cuMemcpyHtoDAsync_v2(self.word(0), from, bytes, self.stream)) }
+        // SAFETY: the staging buffer has that many words on each side.
+        unsafe { self.stream.upload(self.word(0), from, bytes) }
     }
 
     /// # Safety
@@ -225,7 +215,7 @@ impl Trip<'_> {
     pub unsafe fn copy_words_to(&self, to: u64, count: usize) -> Result<(), Error> {
         let bytes = (count * size_of::<u64>()).min(self.word_bytes());
         // SAFETY: the caller's contract.
-        unsafe { call!(cuMemcpyDtoDAsync_v2(to, self.word(0), bytes, self.stream)) }
+        unsafe { self.stream.copy(to, self.word(0), bytes) }
     }
 
     /// # Safety
@@ -234,66 +224,59 @@ impl Trip<'_> {
         if threads == 0 {
             return Ok(());
         }
-        let function = self.courier.function(kernel, &self.tray)?;
+        let function = self.queue.function(kernel, &self.staging)?;
         let descriptor = matches!(kernel, Kernel::Census | Kernel::CheckBounds)
-            .then_some((&raw const self.courier.descriptor).cast::<c_void>());
+            .then_some((&raw const self.queue.descriptor).cast::<c_void>());
         let words = words.iter().map(|word| ptr::from_ref(word).cast());
         let arguments: Vec<_> = descriptor.into_iter().chain(words).collect();
         // A thread for each grain of the largest heap makes 2^27 blocks.
         let blocks = threads.div_ceil(BLOCK_THREADS.into()) as u32;
-        // SAFETY: the caller's contract. The driver copies the arguments at once.
-        unsafe {
-            call!(cuLaunchKernel(
-                function,
-                blocks,
-                1,
-                1,
-                BLOCK_THREADS,
-                1,
-                1,
-                0,
-                self.stream,
-                arguments.as_ptr(),
-                ptr::null()
-            ))
-        }
+        // SAFETY: the caller's contract.
+        unsafe { function.launch(self.stream, (blocks, BLOCK_THREADS), &arguments) }
     }
 }
 
 /// An operation that has been queued. Dropping it lets the operation run on.
 pub(super) struct Receipt {
-    courier: Arc<Courier>,
+    queue: Arc<StreamQueue>,
     /// `None` only while it is dropped.
-    tray: Option<Tray>,
+    staging: Option<StagingBuffer>,
     needs: Needs,
 }
 
 impl Receipt {
     pub fn is_ready(&self) -> bool {
-        let _entered = enter(&self.courier.context);
-        self.tray.as_ref().is_none_or(|tray| tray.needs_no_wait())
+        let Ok(_entered) = self.queue.context.enter() else {
+            return true;
+        };
+        self.staging
+            .as_ref()
+            .is_none_or(StagingBuffer::needs_no_wait)
     }
 
     /// Waits for the operation, and returns its words and data.
     pub fn wait(&mut self) -> Result<(&[u64], &[u8]), Error> {
-        let tray = self.tray.as_mut().expect("only a drop takes the tray");
-        // What arrived before a kernel stopped is what best explains the stop.
-        if !tray.has_arrived() {
-            let _entered = enter(&self.courier.context)?;
-            tray.wait()?;
+        let staging = self.staging.as_mut().expect("only a drop takes it");
+        if self.queue.context.was_reset() {
+            return Err(Error::ContextReset);
         }
-        // SAFETY: either sign follows all the work on the tray.
-        let (words, data) = unsafe { tray.contents(self.needs) };
+        // What arrived before a kernel stopped is what best explains the stop.
+        if !staging.has_arrived() {
+            let _entered = self.queue.context.enter()?;
+            staging.wait()?;
+        }
+        // SAFETY: either sign follows all the work on the staging buffer.
+        let (words, data) = unsafe { staging.contents(self.needs) };
         Ok((words, data))
     }
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        if let Some(tray) = self.tray.take() {
-            let mut spare = lock(&self.courier.spare);
-            let place = spare.partition_point(|other| other.size() <= tray.size());
-            spare.insert(place, tray);
+        if let Some(staging) = self.staging.take() {
+            let mut spare = self.queue.spare.lock();
+            let place = spare.partition_point(|other| other.size() <= staging.size());
+            spare.insert(place, staging);
         }
     }
 }

@@ -1,15 +1,12 @@
-//! Launches this crate's own kernels, whose source is in `host/kernels`.
+//! Launches the kernels that reach CUDA's own heap, whose source is in `host/kernels`.
 
-use cust::launch;
-use cust::memory::{CopyDestination, DeviceBox, DeviceBuffer};
-use cust::module::Module;
-use cust::stream::{Stream, StreamFlags};
+use std::ptr;
 
-use super::driver::{self, During};
 use crate::Error;
+use crate::cuda::driver::{self, DeviceBuffer, Module, Stream, Symbols};
 use crate::takeover::Source;
 
-const PTX: &str = include_str!("../../ptx/takeover.ptx");
+const PTX: &str = include_str!("../../../ptx/takeover.ptx");
 const COPY_BLOCK_THREADS: u32 = 256;
 const COPY_BLOCKS: u32 = 256;
 /// Bounds the device memory that a read needs beside the heap.
@@ -19,15 +16,15 @@ const STAGING_BYTES: usize = 8 << 20;
 pub(super) struct Kernels {
     module: Module,
     stream: Stream,
-    answer: DeviceBox<u64>,
+    answer: DeviceBuffer,
 }
 
 impl Kernels {
     pub fn load() -> Result<Self, Error> {
         Ok(Self {
-            module: Module::from_ptx(PTX, &[]).during("cuModuleLoadDataEx")?,
-            stream: Stream::new(StreamFlags::DEFAULT, None).during("cuStreamCreate")?,
-            answer: DeviceBox::new(&0).during("cuMemAlloc")?,
+            module: Module::load(PTX)?,
+            stream: Stream::blocking()?,
+            answer: DeviceBuffer::new(size_of::<u64>())?,
         })
     }
 
@@ -35,16 +32,12 @@ impl Kernels {
     ///
     /// # Safety
     /// The arguments meet the kernel's own conditions.
-    unsafe fn run(&self, name: &str, shape: (u32, u32), [a, b, c]: [u64; 3]) -> Result<(), Error> {
-        let kernel = self
-            .module
-            .get_function(name)
-            .during("cuModuleGetFunction")?;
-        let (stream, (blocks, threads)) = (&self.stream, shape);
+    unsafe fn run(&self, name: &str, shape: (u32, u32), words: [u64; 3]) -> Result<(), Error> {
+        let (kernel, stream) = (self.module.handle().kernel(name)?, self.stream.handle());
+        let arguments = words.each_ref().map(|word| ptr::from_ref(word).cast());
         // SAFETY: the caller vouches for the arguments.
-        unsafe { launch!(kernel<<<blocks, threads, 0, stream>>>(a, b, c)) }
-            .during("cuLaunchKernel")?;
-        stream.synchronize().during("cuStreamSynchronize")
+        unsafe { kernel.launch(stream, shape, &arguments) }?;
+        stream.synchronize()
     }
 
     /// Copies from memory that `cuMemcpy` refuses.
@@ -52,10 +45,9 @@ impl Kernels {
     /// # Safety
     /// Kernels can read `out.len()` bytes at `from`.
     pub unsafe fn read(&self, from: u64, out: &mut [u8]) -> Result<(), Error> {
-        // SAFETY: no byte is read before the kernel has written it.
-        let staging = unsafe { DeviceBuffer::<u8>::uninitialized(out.len().min(STAGING_BYTES)) }
-            .during("cuMemAlloc")?;
-        let to = staging.as_device_ptr().as_raw();
+        // The driver refuses a buffer of no bytes.
+        let staging = DeviceBuffer::new(out.len().clamp(1, STAGING_BYTES))?;
+        let to = staging.address();
         for (from, out) in (from..)
             .step_by(STAGING_BYTES)
             .zip(out.chunks_mut(STAGING_BYTES))
@@ -69,14 +61,14 @@ impl Kernels {
     }
 }
 
-impl Source for std::rc::Rc<Kernels> {
+impl Source for Kernels {
     fn malloc(&self, bytes: u64) -> Result<Option<u64>, Error> {
-        let answer = self.answer.as_device_ptr().as_raw();
+        let answer = self.answer.address();
         // SAFETY: `answer` holds the one word that the kernel writes.
         unsafe { self.run("warpheap_cuda_malloc", (1, 1), [answer, bytes, 0]) }?;
-        let mut address = 0;
-        self.answer.copy_to(&mut address).during("cuMemcpyDtoH")?;
-        Ok((address != 0).then_some(address))
+        let mut address = [0_u64];
+        driver::download(answer, &mut address)?;
+        Ok((address[0] != 0).then_some(address[0]))
     }
 
     fn free(&self, address: u64) -> Result<(), Error> {

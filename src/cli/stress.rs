@@ -64,7 +64,7 @@ pub struct Arguments {
     #[arg(long, value_name = "ORDINAL", conflicts_with = "sim")]
     device: Option<u32>,
 
-    /// Where the heap's memory comes from on a GPU [default: cuda-heap]
+    /// Where the heap's memory comes from on a GPU [default: cuda-heap if it can be had, or else buffer]
     #[arg(long, conflicts_with = "sim", ignore_case = true)]
     backing: Option<Backing>,
 
@@ -154,19 +154,21 @@ impl Arguments {
 
     #[cfg(feature = "cuda")]
     fn gpu_runner(&self, heap_bytes: u64, options: Options) -> Result<Runner> {
-        use warpheap_host::{Error, Heap, cust};
+        use warpheap_host::{Error, Heap};
 
-        let backing = match self.backing {
-            None | Some(Backing::CudaHeap) => warpheap_host::Backing::CudaHeap,
-            Some(Backing::Buffer) => warpheap_host::Backing::Buffer,
-        };
-        cust::init(cust::CudaFlags::empty())
-            .context("no GPU can be used (--sim needs none): cuInit")?;
         let builder = Heap::builder(heap_bytes).device(self.device.unwrap_or(0));
-        match builder.backing(backing).options(options).build() {
+        let builder = match self.backing {
+            None => builder,
+            Some(Backing::CudaHeap) => builder.backing(warpheap_host::Backing::CudaHeap),
+            Some(Backing::Buffer) => builder.backing(warpheap_host::Backing::Buffer),
+        };
+        match builder.options(options).build() {
             Ok(heap) => Runner::new(warpheap::internal::Gpu::new(heap)?, self.seed),
             Err(error @ Error::LimitClamped { .. }) => {
                 bail!("{error}, which here is --backing buffer")
+            }
+            Err(error @ (Error::NoDriver { .. } | Error::Cuda { call: "cuInit", .. })) => {
+                Err(error).context("no GPU can be used (--sim needs none)")
             }
             Err(error) => Err(error.into()),
         }

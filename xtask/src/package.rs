@@ -53,7 +53,7 @@ fn unpack(sh: &Shell, crates: &[String], folder: &Path) -> Result<()> {
 }
 
 fn install_and_run(sh: &Shell, source: &[&str], cuda: bool, scratch: &Path) -> Result<()> {
-    let (target, stub) = (target_dir(sh)?, cuda.then(|| toolchain::stub_driver(sh)));
+    let target = target_dir(sh)?;
     let _outside = sh.push_dir(scratch);
     let (features, backend) = (cuda.then_some("--features=cuda"), cuda.then_some("--sim"));
     // The dev profile and our target folder, so that the dependencies are not built again.
@@ -62,11 +62,11 @@ fn install_and_run(sh: &Shell, source: &[&str], cuda: bool, scratch: &Path) -> R
         "cargo install --debug --force --target-dir {target} --root {scratch} {features...} {source...}"
     )
     .run()?;
+    // With no stub of the driver, since the program must start without one.
     let json = cmd!(
         sh,
         "{scratch}/bin/warpheap stress --threads 512 --json {backend...}"
     )
-    .envs(stub.transpose()?.map(|folder| ("LD_LIBRARY_PATH", folder)))
     .read()?;
     let run: Value = serde_json::from_str(&json)?;
     ensure!(

@@ -1,0 +1,4 @@
+fn main() -> Result<(), warpheap_build::Error> {
+    warpheap_build::Kernels::new("../plain-rustc/kernels").compile()?;
+    Ok(())
+}

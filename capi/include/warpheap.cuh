@@ -179,59 +179,44 @@ const char *warpheap_last_error(void);
 
 // Not for users: these change with any release. The fast paths are inlined, since a call into
 // separately compiled code costs as much as they do. The slow paths are in the library.
+#include "warpheap_fast_paths.cuh"
+
 namespace warpheap_internal {
 
-struct Attempt {
-  void *block;
-  uint32_t unfinished, progress;
-  __device__ bool may_retake() const { return progress >> 30 == 1; }
-};
-
-struct Errand {
-  uint64_t before;
-  uint32_t tasks, unfinished;
-  __device__ bool is_retiring() const { return tasks >> 30 & 1; }
-  __device__ bool is_rare() const { return tasks >> 31; }
-};
-
 extern "C" {
-__device__ Attempt warpheap_internal_attempt_aligned(size_t size, size_t align);
-__device__ Attempt warpheap_internal_retake(size_t size, size_t align, Attempt attempt);
-__device__ void *warpheap_internal_finish(size_t size, size_t align, Attempt attempt);
-__device__ void warpheap_internal_tally(Errand errand);
-__device__ void warpheap_internal_settle(Errand errand);
-__device__ void warpheap_internal_finish_free(void *block, Errand errand);
+__device__ AllocResult warpheap_internal_alloc_fast_aligned(size_t size, size_t align);
+__device__ void *warpheap_internal_alloc_slow(size_t size, size_t align, AllocResult result);
+__device__ void *warpheap_internal_refuse_alignment(size_t size, size_t align);
+__device__ void warpheap_internal_settle(FreeWork work);
+__device__ void warpheap_internal_free_slow(void *block, FreeWork work);
 }
 
-__device__ __forceinline__ void *block_of(size_t size, size_t align, Attempt attempt) {
-  if (!attempt.unfinished) return attempt.block;
-  if (attempt.may_retake()) attempt = warpheap_internal_retake(size, align, attempt);
-  return attempt.unfinished ? warpheap_internal_finish(size, align, attempt) : attempt.block;
+__device__ __forceinline__ void *block_of(size_t size, size_t align, AllocResult result) {
+  return result.is_unfinished() ? warpheap_internal_alloc_slow(size, align, result) : result.first;
 }
 
 } // namespace warpheap_internal
-
-#include "warpheap_fast_paths.cuh"
 
 // Device functions, with C's meanings. Blocks are aligned to at least 16 bytes, and any thread of
 // any launch on the device may free them. A request that cannot be met returns null.
 
 __device__ __forceinline__ void *warpheap_malloc(size_t size) {
-  return warpheap_internal::block_of(size, 16, warpheap_internal::attempt(size));
+  return warpheap_internal::block_of(size, 16, warpheap_internal::alloc_fast(size));
 }
 
-// `align` is a power of two, and need not divide `size`.
+// `align` need not divide `size`. One that is no power of two is refused.
 __device__ __forceinline__ void *warpheap_aligned_alloc(size_t align, size_t size) {
-  if (align == 0 || (align & (align - 1)) != 0) return nullptr;
-  auto attempt = warpheap_internal::warpheap_internal_attempt_aligned(size, align);
-  return warpheap_internal::block_of(size, align, attempt);
+  using namespace warpheap_internal;
+  if (align == 0 || (align & (align - 1)) != 0)
+    return warpheap_internal_refuse_alignment(size, align);
+  return block_of(size, align, warpheap_internal_alloc_fast_aligned(size, align));
 }
 
 __device__ __forceinline__ void warpheap_free(void *block) {
-  auto errand = warpheap_internal::begin_free(block);
-  if (!errand.unfinished) return;
-  if (errand.is_rare()) return warpheap_internal_finish_free(block, errand);
-  errand.is_retiring() ? warpheap_internal_settle(errand) : warpheap_internal_tally(errand);
+  auto work = warpheap_internal::free_fast(block);
+  if (!work.is_unfinished()) return;
+  if (work.is_elsewhere()) return warpheap_internal_free_slow(block, work);
+  warpheap_internal_settle(work);
 }
 
 extern "C" {

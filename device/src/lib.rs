@@ -1,7 +1,8 @@
 //! A heap for code that runs inside CUDA kernels.
 //!
-//! Each layer uses only those before it: `platform`, `geometry`, `pages`, `slabs`, `cursors`,
-//! `survey`, `checked`, `heap`, and the entry points.
+//! Each layer uses only those before it, and `tests/layers.rs` holds it to that: `policy`,
+//! `layout`, `platform`, `mailbox`, `summary`, `pages`, `slabs`, `mixed`, `cursors`, `reclaim`,
+//! `heap`, `debug`, `api`, `inspect`, `abi`.
 #![no_std]
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 #![cfg_attr(
@@ -15,48 +16,50 @@
 )]
 #![cfg_attr(target_feature = "compute_50", feature(linkage, rustc_attrs))]
 
-mod bits;
-mod checked;
+mod abi;
+mod api;
 mod cursors;
-mod descriptor;
-mod geometry;
-#[cfg(target_arch = "nvptx64")]
-mod global_alloc;
+mod debug;
 mod heap;
 mod inspect;
-mod install;
+mod layout;
 mod mailbox;
+mod mixed;
 mod pages;
 mod platform;
+mod policy;
+mod reclaim;
 mod slabs;
-mod survey;
+mod summary;
 
-pub use descriptor::Options;
 #[cfg(target_arch = "nvptx64")]
-pub use global_alloc::WarpHeap;
+pub use abi::global_alloc::WarpHeap;
+pub use layout::Options;
 pub use mailbox::Faults;
 
 /// What warpheap's own crates share. It changes with any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::checked::{Origin, Tag};
-    pub use crate::descriptor::{DESCRIPTOR_SYMBOL, Descriptor, VERSION_SYMBOL};
-    pub use crate::geometry::{
-        Class, GRAIN, Geometry, MAX_HEAP_BYTES, MIN_HEAP_BYTES, Page, Shape, Slot, Tally, global,
-    };
-    pub use crate::heap::{Attempt, Errand, Heap};
+    pub use crate::abi::names;
+    pub use crate::abi::symbols::{DESCRIPTOR_SYMBOL, KERNEL_LIST, VERSION_SYMBOL};
+    pub use crate::api::Heap;
+    pub use crate::debug::{Origin, Tag};
+    pub use crate::heap::{AllocResult, FreeWork};
     pub use crate::inspect::{
-        Census, ClassCount, Merge, Metadata, PageGroup, Readable, Slab, Violation,
+        Census, ClassCount, Found, Merge, Metadata, PageGroup, Readable, Slab, Violation,
     };
-    pub use crate::mailbox::{Letter, Mailbox, Misuse, Refusal};
+    pub use crate::layout::{
+        Class, Descriptor, GRAIN, Geometry, MAX_HEAP_BYTES, MIN_HEAP_BYTES, Page, Shape, Slot,
+        Word, global,
+    };
+    pub use crate::mailbox::{Mailbox, Misuse, Refusal, Report};
     pub use crate::pages::format;
     #[cfg(target_arch = "nvptx64")]
     pub use crate::platform::ptx::Gpu;
-    pub use crate::platform::{LaneMask, Platform, ThreadId, Update, Word, team};
-    pub use crate::survey::Survey;
+    pub use crate::platform::{LaneMask, Platform, ThreadId, Update, team};
 
     /// What `install!` expands to, and what its panic handler leaves for the host.
     pub mod install {
-        pub use crate::install::*;
+        pub use crate::abi::install::*;
     }
 }

@@ -1,6 +1,6 @@
 //! Turns what kernels left in the mailbox into errors.
 
-use warpheap_device::internal::{Geometry, Letter, Mailbox, ThreadId};
+use warpheap_device::internal::{Geometry, Mailbox, Report, ThreadId};
 
 use crate::{Cause, DeviceAddress, Error, Refusal, Thread};
 
@@ -18,7 +18,7 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
-    /// For a heap with no holes.
+    /// For a heap with no gaps.
     pub fn of(geometry: Geometry) -> Self {
         let (pages, page_bytes) = (geometry.pages(), geometry.page_bytes());
         Self {
@@ -34,7 +34,7 @@ impl Extent {
         let bytes = |pages: u32| u64::from(pages) * self.page_bytes;
         let capacity_bytes = bytes(self.pages);
         let free_bytes = bytes(record.free_pages).min(capacity_bytes);
-        let idle_bytes = record.spare_bytes.min(capacity_bytes - free_bytes);
+        let idle_bytes = bytes(record.idle_pages).min(capacity_bytes - free_bytes);
         let unused = free_bytes + idle_bytes;
         let needed = record
             .size
@@ -68,8 +68,8 @@ pub(crate) fn misuse(mailbox: &Mailbox) -> Option<Error> {
     })
 }
 
-fn opened<T>(letter: Letter<T>) -> Option<T> {
-    (letter.sent != 0).then_some(letter.content)
+fn opened<T>(report: Report<T>) -> Option<T> {
+    (report.sent != 0).then_some(report.content)
 }
 
 fn thread(ThreadId { block, thread }: ThreadId) -> Thread {
@@ -82,7 +82,7 @@ mod tests {
 
     const MIB: u64 = 1 << 20;
 
-    fn refused(size: u64, free_pages: u32, spare_bytes: u64) -> Refusal {
+    fn refused(size: u64, free_pages: u32, idle_bytes: u64) -> Refusal {
         let extent = Extent {
             heap_bytes: 101 * MIB,
             page_bytes: MIB,
@@ -93,7 +93,8 @@ mod tests {
         assert_eq!(extent.refusal(&mailbox), None);
         mailbox.refusal.sent = 1;
         let record = &mut mailbox.refusal.content;
-        (record.size, record.free_pages, record.spare_bytes) = (size, free_pages, spare_bytes);
+        (record.size, record.free_pages, record.idle_pages) =
+            (size, free_pages, (idle_bytes / MIB) as u32);
         extent.refusal(&mailbox).unwrap()
     }
 

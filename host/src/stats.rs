@@ -17,11 +17,12 @@ pub struct Stats {
     pub live_blocks: u64,
     /// Their usable sizes, which are the sizes asked for, rounded up.
     pub live_bytes: u64,
-    /// The rest of the slabs that hold a live block. Only a slab's own class can use it.
+    /// The rest of the pages that hold a live block. It serves any request that fits between them.
     pub idle_bytes: u64,
-    /// Pages that any class can have.
+    /// Pages that hold no live block.
     pub free_bytes: u64,
-    /// The largest request that would be served now.
+    /// The largest request that one run of free pages, or the room within one page, would serve
+    /// now. Room that spans pages can serve up to two pages more.
     pub largest_free_block: u64,
     /// External fragmentation, from 0 to 1: the share of the free bytes that lies outside the
     /// longest free run. In a heap of several pieces, each piece has a longest run.
@@ -39,13 +40,14 @@ pub struct Stats {
 pub struct ClassStats {
     /// The usable size of each block. `None` gathers the blocks that are above every class.
     pub block_bytes: Option<u64>,
-    /// Slabs that hold a live block. A block of whole pages is a slab by itself.
+    /// Slabs that hold a live block. A block of whole pages counts as one, and so does a page of
+    /// mixed sizes whose first block is of this class.
     pub slabs: u64,
     /// See [`Stats::live_blocks`].
     pub live_blocks: u64,
     /// See [`Stats::live_bytes`].
     pub live_bytes: u64,
-    /// See [`Stats::idle_bytes`].
+    /// The [`Stats::idle_bytes`] of the pages whose first live block is of this class.
     pub idle_bytes: u64,
     /// See [`Stats::failed_requests`].
     pub failed_requests: u64,
@@ -56,22 +58,16 @@ impl Stats {
         let geometry = census.0;
         let page_bytes = geometry.page_bytes();
         let mut classes = Vec::new();
-        let mut largest_slot = 0;
         for class in (0..=geometry.classes()).map(Class) {
             let count = census.class(words, class);
-            let block_bytes = (class.0 < geometry.classes()).then(|| geometry.stride(class).into());
-            let bytes = count.pages * page_bytes;
-            let live_bytes = block_bytes.map_or(bytes, |each| count.live_blocks * each);
-            if count.slabs_with_room != 0 {
-                largest_slot = block_bytes.unwrap_or(largest_slot);
-            }
-            if count.slabs != 0 || count.failures != 0 {
+            if count.live_blocks != 0 || count.idle_bytes != 0 || count.failures != 0 {
                 classes.push(ClassStats {
-                    block_bytes,
+                    block_bytes: (class.0 < geometry.classes())
+                        .then(|| geometry.stride(class).into()),
                     slabs: count.slabs,
                     live_blocks: count.live_blocks,
-                    live_bytes,
-                    idle_bytes: bytes.saturating_sub(live_bytes),
+                    live_bytes: count.live_bytes,
+                    idle_bytes: count.idle_bytes,
                     failed_requests: count.failures,
                 });
             }
@@ -82,13 +78,15 @@ impl Stats {
             classes.iter().map(figure).fold(0, u64::saturating_add)
         };
         Self {
-            capacity_bytes: u64::from(geometry.pages() - census.holes(words)) * page_bytes,
+            capacity_bytes: u64::from(geometry.pages() - census.gaps(words)) * page_bytes,
             metadata_bytes: geometry.metadata_bytes(),
             live_blocks: total(|row| row.live_blocks),
             live_bytes: total(|row| row.live_bytes),
             idle_bytes: total(|row| row.idle_bytes),
             free_bytes: free.total * page_bytes,
-            largest_free_block: largest_slot.max(free.longest_run * page_bytes),
+            largest_free_block: census
+                .largest_hole(words)
+                .max(free.longest_run * page_bytes),
             fragmentation: (free.total - free.in_longest_runs) as f64 / free.total.max(1) as f64,
             failed_requests: total(|row| row.failed_requests),
             classes,
@@ -129,7 +127,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn holes_are_not_fragmentation() {
+    fn gaps_are_not_fragmentation() {
         let (runs, pieces) = ([0..5, 6..10, 12..19], [0..10, 12..19]);
         let expected = FreePages {
             total: 16,

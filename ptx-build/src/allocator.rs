@@ -1,20 +1,13 @@
 //! Finds the allocator's functions in a module, by the names that `warpheap-device` gives them.
 
+use warpheap_device::internal::KERNEL_LIST;
+use warpheap_device::internal::names::{FAST_PATHS, LAYER_BELOW, REALLOC, SLOW_PATHS, SMALL_PATHS};
+
+use crate::Error;
+
 /// Each copy of a fast path is about 400 lines of PTX. In `serde_json`, which has hundreds of
 /// places that allocate or free, copies take longer than calls.
 const MOST_COPIES: usize = 24;
-
-const FAST_PATHS: &[&str] = &["allocate_apart", "free_apart"];
-const SLOW_PATHS: &[&str] = &[
-    "conclude_apart",
-    "retake_apart",
-    "finish_apart",
-    "finish_free_apart",
-];
-/// Slow paths that call nothing, and need about as many registers as an inlined fast path.
-const SMALL_PATHS: &[&str] = &["tally_apart", "settle_apart"];
-
-const KERNEL_LIST: &str = ".weak .global .align 8 .u64 WARPHEAP_UNSIZED_KERNELS[2]";
 
 const CALL: &str = "call.uni";
 
@@ -27,24 +20,27 @@ fn callee<'a>(operands: &'a str, names: &[&str]) -> Option<&'a str> {
     (has("warpheap_device") && names.iter().copied().any(has)).then_some(callee)
 }
 
+fn calls(ptx: &str, names: &[&str]) -> usize {
+    ptx.split(CALL)
+        .skip(1)
+        .filter_map(|call| callee(call, names))
+        .count()
+}
+
 /// Whether the fast paths are called in few enough places to be copied into each. A copy inside
 /// the code that grows a `Vec` would leave that code's caller too few registers.
 pub fn is_worth_inlining(ptx: &str) -> bool {
-    let places = |names| {
-        ptx.split(CALL)
-            .skip(1)
-            .filter_map(|call| callee(call, names))
-            .count()
-    };
-    (1..=MOST_COPIES).contains(&places(FAST_PATHS)) && places(&["realloc"]) == 0
+    (1..=MOST_COPIES).contains(&calls(ptx, FAST_PATHS)) && calls(ptx, REALLOC) == 0
 }
 
 /// Takes the address of each slow path where it is called, so that it saves the registers that it
 /// uses. `ptxas` would otherwise give it all of a kernel's, and keep the kernel's own variables in
 /// memory from start to end.
-pub fn with_slow_paths_apart(ptx: &str) -> String {
-    let mut calls = ptx.split(CALL).skip(1);
-    let is_inlined = calls.all(|call| callee(call, FAST_PATHS).is_none());
+pub fn with_slow_paths_apart(ptx: &str) -> Result<String, Error> {
+    if calls(ptx, LAYER_BELOW) != 0 && calls(ptx, SLOW_PATHS) == 0 {
+        return Err(Error::UnexpectedPtx("a call of the allocator's slow path"));
+    }
+    let is_inlined = calls(ptx, FAST_PATHS) == 0;
     let paths = [SLOW_PATHS, if is_inlined { &[] } else { SMALL_PATHS }].concat();
     let mut parts = ptx.split(CALL);
     let mut edited = parts.next().unwrap_or_default().to_owned();
@@ -57,9 +53,13 @@ pub fn with_slow_paths_apart(ptx: &str) -> String {
     }
     // Formatting calls through pointers, which may recurse, and `ptxas` then sizes no stack.
     if edited.len() > ptx.len() && ptx.contains(".callprototype") {
-        edited = edited.replacen(&format!("{KERNEL_LIST};"), &kernel_list(ptx), 1);
+        let empty = format!("{KERNEL_LIST};");
+        if !edited.contains(&empty) {
+            return Err(Error::UnexpectedPtx("the list of kernels"));
+        }
+        edited = edited.replacen(&empty, &kernel_list(ptx), 1);
     }
-    edited
+    Ok(edited)
 }
 
 /// The address and length of the kernels' names, by which `warpheap-host` makes room for the slow

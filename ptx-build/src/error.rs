@@ -36,6 +36,12 @@ pub enum Error {
         /// What the compiler said.
         diagnostics: String,
     },
+    /// The compiler's PTX lacks something that has to be edited.
+    #[error(
+        "cannot find {0} in this compiler's PTX: use the same version of warpheap-device and \
+         warpheap-build, and a compiler that this version lists as tested"
+    )]
+    UnexpectedPtx(&'static str),
     /// A file could not be read or written, or a program could not be started.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]

@@ -121,7 +121,7 @@ impl Kernels {
         if allocator::is_worth_inlining(&artifact.ptx) {
             artifact = self.emit(cache, true)?;
         }
-        artifact.ptx = registers::limit(&artifact.ptx, self.max_registers);
+        artifact.ptx = registers::limit(&artifact.ptx, self.max_registers)?;
         Ok(artifact)
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::allocator;
+use crate::{Error, allocator};
 
 /// The calling convention needs 24.
 pub const RANGE: RangeInclusive<u32> = 24..=255;
@@ -11,22 +11,26 @@ pub const RANGE: RangeInclusive<u32> = 24..=255;
 const PLENTY: u32 = 128;
 
 /// Puts `.maxnreg` between the parameters and the body of every kernel.
-pub fn limit(ptx: &str, registers: u32) -> String {
+pub fn limit(ptx: &str, registers: u32) -> Result<String, Error> {
     let mut limited = String::with_capacity(ptx.len());
-    let mut in_signature = false;
+    let (mut in_signature, mut kernels) = (false, 0);
     for line in ptx.lines() {
         in_signature |= line.starts_with(".visible .entry ") || line.starts_with(".entry ");
         if in_signature && line == "{" {
             limited += &format!(".maxnreg {registers}\n");
+            kernels += 1;
         }
         in_signature &= line != "{" && !line.ends_with(';');
         limited += line;
         limited.push('\n');
     }
-    if registers <= PLENTY && ptx.contains(".entry ") {
-        limited = allocator::with_slow_paths_apart(&limited);
+    if kernels == 0 && ptx.contains(".entry ") {
+        return Err(Error::UnexpectedPtx("the start of any kernel's body"));
     }
-    limited
+    if registers <= PLENTY && kernels != 0 {
+        return allocator::with_slow_paths_apart(&limited);
+    }
+    Ok(limited)
 }
 
 #[cfg(test)]
@@ -36,8 +40,24 @@ mod tests {
         let ptx = ".visible .entry later\n()\n;\n.func f()\n{\n}\n\
                    .visible .entry a(\n\t.param .u64 p\n)\n@{\n{\n}\n}\n.entry b()\n@{\n}\n";
         assert_eq!(
-            super::limit(&ptx.replace('@', ""), 40),
+            super::limit(&ptx.replace('@', ""), 40).unwrap(),
             ptx.replace('@', ".maxnreg 40\n")
+        );
+    }
+
+    #[test]
+    fn ptx_with_nothing_to_edit_is_an_error() {
+        let kernel = |body: &str| format!(".entry k()\n{{\n{body}\n}}\n");
+        let call = |name: &str| format!("call.uni _R15warpheap_device{}{name}, ();", name.len());
+        let lacks = |ptx: &str| super::limit(ptx, 40).unwrap_err().to_string();
+        assert!(lacks(".entry k() {\n}\n").contains("any kernel's body"));
+        assert!(lacks(&kernel(&call("find_room"))).contains("slow path"));
+        let slow = call("alloc_slow_outlined");
+        assert!(lacks(&kernel(&format!("{slow} .callprototype"))).contains("list of kernels"));
+        assert!(
+            super::limit(&kernel(&slow), 40)
+                .unwrap()
+                .contains("mov.b64 apart")
         );
     }
 }

@@ -48,7 +48,7 @@ pub struct Row {
     pub live_blocks: u64,
     pub live_bytes: u64,
     pub idle_bytes: u64,
-    /// Whether some slab has a free slot.
+    /// Whether a block of this size fits in a page that is in use.
     pub has_room: bool,
     /// Since the frame before.
     pub failed_requests: u64,
@@ -89,12 +89,7 @@ impl Frame {
         let (origin, words) = internal::parts_of(snapshot);
         let (geometry, census, stats) =
             (origin.geometry, Census(origin.geometry), snapshot.stats());
-        let has_room = |bytes| {
-            census
-                .class(words, geometry.classify(bytes as u32).0)
-                .slabs_with_room
-                != 0
-        };
+        let has_room = |bytes| bytes <= census.largest_hole(words);
         let classes = stats.classes.iter().map(|class| Row {
             block_bytes: class.block_bytes,
             slabs: class.slabs,

@@ -21,7 +21,7 @@ use crate::thread::Thread;
 /// machine's, as long as kernels touch little of it.
 pub struct SimHeap {
     geometry: Geometry,
-    holes: Vec<Range<u32>>,
+    gaps: Vec<Range<u32>>,
     options: Options,
     bytes: u64,
     epoch: u64,
@@ -63,16 +63,16 @@ impl SimHeap {
         Self { bytes, ..self }
     }
 
-    /// `holes` are pages that are not the heap's.
+    /// `gaps` are pages that are not the heap's.
     #[doc(hidden)]
     pub fn with_layout(
         geometry: Geometry,
-        holes: &[Range<u32>],
+        gaps: &[Range<u32>],
         options: Options,
     ) -> io::Result<Self> {
         let heap = Self {
             geometry,
-            holes: holes.to_vec(),
+            gaps: gaps.to_vec(),
             options,
             bytes: geometry.metadata_bytes() + u64::from(geometry.pages()) * geometry.page_bytes(),
             epoch: new_epoch(),
@@ -205,7 +205,7 @@ impl SimHeap {
 
     fn format(&self) {
         let mut prefix = vec![0; self.geometry.prefix_words()];
-        format(self.geometry, &self.holes, &mut prefix);
+        format(self.geometry, &self.gaps, &mut prefix);
         self.words()
             .iter()
             .zip(prefix)

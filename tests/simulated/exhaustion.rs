@@ -148,7 +148,7 @@ fn holds(heap: &SimHeap, size: usize, threads: u32, seed: u64) -> usize {
 fn misplaced_batches(heap: &SimHeap, size: usize) -> usize {
     let (geometry, words) = (heap.geometry(), heap.metadata());
     let slabs = Metadata::new(geometry, &words).unwrap().slabs();
-    let own = slabs.filter(|slab| slab.stride == size as u64);
+    let own = slabs.filter(|slab| slab.stride == size as u32);
     own.filter(|slab| slab.head.0 % geometry.shape(size as u32).pages != 0)
         .count()
 }
@@ -161,7 +161,7 @@ fn assert_capacity_returns(heap_bytes: u64, work: impl Fn(&SimHeap, &Shadow, u64
     let large = [7.0, 3.0, 2.0, 1.1, 1.0].map(|blocks| (capacity as f64 / blocks) as usize);
     let sizes = strides
         .filter(|&stride| stride > capacity >> 13)
-        .chain([geometry.slab_limit() as usize + 1])
+        .chain([geometry.class_limit() as usize + 1])
         .chain(large);
     for (size, seed) in sizes.zip(0..) {
         let (shadow, threads) = (Shadow::of(&used), [1, 256][seed as usize % 2]);

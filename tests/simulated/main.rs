@@ -1,5 +1,6 @@
 //! Tests of the allocator that need the simulator's seeds, counts or view of the metadata.
 
+mod ageing;
 mod cost;
 mod exhaustion;
 mod model;

@@ -126,8 +126,9 @@ impl Model {
                 .reallocate(old_block, request.size, request.align)
         };
         if let Some(old) = old {
-            let fits = request.size <= old.size && old.block.addr() % request.align == 0;
-            assert_eq!(block == old.block, fits, "{old:?} for {request:?}");
+            let is_aligned = old.block.addr() % request.align == 0;
+            let fits = (old.size / 2..=old.size).contains(&request.size) && is_aligned;
+            assert!(block == old.block || !fits, "{old:?} for {request:?}");
             let kept = if block.is_null() {
                 old
             } else {
@@ -188,7 +189,7 @@ impl Model {
 
         let mut by_class = BTreeMap::new();
         for size in live.iter().map(|stamp| stamp.size as u64) {
-            let has_class = size <= self.heap.geometry().slab_limit().into();
+            let has_class = size <= self.heap.geometry().class_limit().into();
             *by_class.entry(has_class.then_some(size)).or_insert(0) += 1;
         }
         let classes = stats.classes.iter().filter(|class| class.live_blocks != 0);
@@ -200,18 +201,16 @@ impl Model {
         );
     }
 
-    /// The largest block that the statistics promise can be had, and no larger one.
+    /// The largest block that the statistics promise can be had, and none two pages larger.
     fn probe_largest_block(&self, seed: u64) {
         let size = verified_stats(&self.heap).largest_free_block as usize;
-        let blocks = self.live.borrow().len();
-        for (size, served) in [(size + 1, 0), (size, usize::from(size != 0))] {
-            self.step(
-                seed,
-                Step {
-                    action: Action::Allocate(Request { size, align: 1 }),
-                    threads: 1,
-                },
-            );
+        let (blocks, page) = (
+            self.live.borrow().len(),
+            self.heap.geometry().page_bytes() as usize,
+        );
+        for (size, served) in [(size + 2 * page, 0), (size, usize::from(size != 0))] {
+            let action = Action::Allocate(Request { size, align: 1 });
+            self.step(seed, Step { action, threads: 1 });
             assert_eq!(
                 self.live.borrow().len(),
                 blocks + served,

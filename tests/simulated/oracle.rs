@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use warpheap_device::internal::Metadata;
+use warpheap_device::internal::{Metadata, Slab};
 use warpheap_host::{Stats, internal as host};
 use warpheap_sim::{Schedule, SimHeap, Thread};
 
@@ -18,39 +18,51 @@ pub fn verified_stats(heap: &SimHeap) -> Stats {
     host::stats(heap.geometry(), &metadata)
 }
 
-/// The requests of this kind that fit in the free slots of their class, and in the pages that no
-/// slab with a live block covers. Where cursors and lists point plays no part.
+/// The requests of this kind that the heap has promised to find room for: those that fit between
+/// its blocks, less the rounding that docs/guarantees.md allows. Cursors and hints play no part.
 pub fn room(heap: &SimHeap, size: usize, align: usize) -> u64 {
     let geometry = heap.geometry();
-    // SAFETY: a cell is laid out as its word, and no lane runs before this function returns.
-    let words = unsafe { &*(std::ptr::from_ref(heap.words()) as *const [u64]) };
-    let page = geometry.page_bytes();
+    let metadata = Metadata::new(geometry, heap.words()).unwrap();
+    let (page, limit) = (geometry.page_bytes(), u64::from(geometry.class_limit()));
     let (size, align) = (size.max(1) as u64, align as u64);
     let rounded = size.next_multiple_of(align);
-    let class =
-        (rounded <= geometry.slab_limit().into()).then(|| geometry.classify(rounded as u32));
-    let (class, stride) = match class {
-        Some((class, stride)) if u64::from(stride) % page != 0 => (Some(class), stride.into()),
-        // An alignment above the page's needs a run with room to slide in.
-        _ => (
-            None,
-            size.next_multiple_of(page) + align.saturating_sub(page),
-        ),
+    let has_class = rounded <= limit && align <= page;
+    let bytes = if has_class {
+        geometry.classify(rounded as u32).1.into()
+    } else {
+        size
     };
-    let in_pages = |pages: u32| u64::from(pages) * page / stride;
-    let (mut room, mut next_page) = (0, 0);
-    for slab in Metadata::new(geometry, words)
-        .unwrap()
-        .slabs()
-        .filter(|slab| slab.live != 0)
-    {
-        room += in_pages(slab.head.0.saturating_sub(next_page));
-        if class.is_some() && slab.class == class {
-            room += u64::from(slab.slots - slab.live);
+    let slack = (1 << size.trailing_zeros().min(12))
+        .max(align)
+        .saturating_sub(16);
+    let fitting = |free: Range<u64>| {
+        let pages = (free.end / page).saturating_sub(free.start.div_ceil(page));
+        let in_pages = pages / (bytes.div_ceil(page) + (align - 1) / page);
+        let in_holes = (free.end - free.start) / (bytes + slack);
+        if has_class && bytes <= page {
+            in_holes.max(in_pages)
+        } else {
+            in_pages
         }
-        next_page = slab.head.0 + slab.pages;
+    };
+    // A slab with every slot live keeps its tail.
+    let full_slabs = metadata.slabs().filter(|slab| slab.live == slab.slots);
+    let tail = |slab: Slab| {
+        let start = u64::from(slab.head.0) * page;
+        start + u64::from(slab.slots * slab.stride)..start + u64::from(slab.pages) * page
+    };
+    let mut taken: Vec<_> = metadata
+        .blocks()
+        .map(|it| it.bytes())
+        .chain(full_slabs.map(tail))
+        .collect();
+    taken.sort_by_key(|bytes| (bytes.start, bytes.end));
+    let (mut room, mut end) = (0, 0);
+    for bytes in taken {
+        room += fitting(end.min(bytes.start)..bytes.start);
+        end = bytes.end;
     }
-    room + in_pages(geometry.pages() - next_page)
+    room + fitting(end..geometry.span())
 }
 
 /// The live blocks. Lanes share it, and it fails the launch as soon as a byte has two owners.

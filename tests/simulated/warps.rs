@@ -96,14 +96,14 @@ fn the_same_seed_gives_the_same_run() {
 #[test]
 fn pages_that_are_not_the_heaps_are_never_served() {
     let geometry = Geometry::for_heap(MIB).unwrap();
-    let holes = [
+    let gaps = [
         0..1,
         63..66,
         100..101,
         geometry.pages() - 2..geometry.pages(),
     ];
     for seed in seeds(8) {
-        let heap = SimHeap::with_layout(geometry, &holes, Options::empty()).unwrap();
+        let heap = SimHeap::with_layout(geometry, &gaps, Options::empty()).unwrap();
         let size = [256, 1040, 4096, 20_000][seed as usize % 4];
         for block in Shadow::of(&heap).fill(&heap, 256, seed, || size) {
             let page = |byte| {
@@ -111,9 +111,8 @@ fn pages_that_are_not_the_heaps_are_never_served() {
                     as u32
             };
             assert!(
-                holes
-                    .iter()
-                    .all(|hole| page(size - 1) < hole.start || hole.end <= page(0)),
+                gaps.iter()
+                    .all(|gap| page(size - 1) < gap.start || gap.end <= page(0)),
                 "seed {seed}"
             );
         }
@@ -229,17 +228,18 @@ fn churn_fails(sizes: Sizes, tears: fn(Geometry, Word, Update) -> bool) -> bool 
 
 #[test]
 fn a_claim_that_is_not_atomic_is_caught() {
-    use warpheap_device::internal::{Page, global};
+    use warpheap_device::internal::{Class, global};
 
-    let live_bits = |geometry: Geometry, word: Word, update| {
-        matches!(update, Update::Or(_)) && word.0 >= geometry.entry(Page(0)).0
+    let tickets = |geometry: Geometry, word: Word, update| {
+        let cursors = geometry.cursor(Class(0), 0).0..geometry.demand(Class(0)).0;
+        matches!(update, Update::Add(_)) && cursors.contains(&word.0)
     };
     let page_bits = |geometry: Geometry, word: Word, update| {
         matches!(update, Update::Or(_))
             && (global::bitmap(0).0..=global::bitmap(geometry.pages() / 64).0).contains(&word.0)
     };
     let (slots, pages) = (Sizes::only(64), Sizes::only(16 << 10));
-    assert!(churn_fails(slots, live_bits));
+    assert!(churn_fails(slots, tickets));
     assert!(churn_fails(pages, page_bits));
     assert!(
         ![slots, pages]

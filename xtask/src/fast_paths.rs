@@ -2,12 +2,38 @@
 
 use anyhow::{Context, Result, ensure};
 use regex_lite::{Captures, Regex};
+use warpheap_device::internal::{AllocResult, FreeWork};
 
-/// Each function's name after `warpheap_internal_`, its parameter's type, its result's type, and the
-/// type of that result's first field. Two 32-bit fields follow it.
-const FUNCTIONS: [[&str; 4]; 2] = [
-    ["attempt", "size_t", "Attempt", "void *"],
-    ["begin_free", "void *", "Errand", "uint64_t"],
+/// A fast path, whose result is two words.
+struct Function {
+    /// After `warpheap_internal_`.
+    name: &'static str,
+    parameter: &'static str,
+    result: &'static str,
+    /// The type of the first word.
+    first: &'static str,
+    /// The result's methods, each of which tests some bits of the second word.
+    tests: &'static [(&'static str, u64)],
+}
+
+const FUNCTIONS: [Function; 2] = [
+    Function {
+        name: "alloc_fast",
+        parameter: "size_t",
+        result: "AllocResult",
+        first: "void *",
+        tests: &[("is_unfinished", AllocResult::UNFINISHED)],
+    },
+    Function {
+        name: "free_fast",
+        parameter: "void *",
+        result: "FreeWork",
+        first: "uint64_t",
+        tests: &[
+            ("is_unfinished", FreeWork::UNFINISHED),
+            ("is_elsewhere", FreeWork::ANY_ELSEWHERE),
+        ],
+    },
 ];
 
 /// `modules` has the PTX of `capi/device` for each architecture, oldest first.
@@ -17,7 +43,22 @@ pub fn header(modules: &[(u32, String)]) -> Result<String> {
          namespace warpheap_internal {\n\n\
          extern \"C\" __constant__ unsigned char WARPHEAP_DESCRIPTOR[];\n",
     );
-    for [name, parameter, result, first] in FUNCTIONS {
+    for Function {
+        name,
+        parameter,
+        result,
+        first,
+        tests,
+    } in FUNCTIONS
+    {
+        header += &format!("\nstruct {result} {{\n  {first} first;\n  uint32_t low, high;\n");
+        for (test, bits) in tests {
+            let (low, high) = (*bits as u32, bits >> 32);
+            header += &format!(
+                "  __device__ bool {test}() const {{ return (low & {low:#x}u) | (high & {high:#x}u); }}\n"
+            );
+        }
+        header += "};\n";
         header += &format!(
             "\n__device__ __forceinline__ {result} {name}({parameter} argument) {{\n  \
              {first} first = 0;\n  uint32_t second = 0, third = 0;\n\

@@ -1,61 +1,61 @@
 //! The device functions of `warpheap.cuh`, which documents them and joins the halves of each.
 //!
-//! `cargo xtask dist` copies the PTX of `attempt` and `begin_free` into a header, to be inlined.
+//! `cargo xtask dist` copies the PTX of `alloc_fast` and `free_fast` into a header, to be inlined.
 #![no_std]
 #![cfg(target_arch = "nvptx64")]
 
 use warpheap_device::internal::install::stop;
-use warpheap_device::internal::{Attempt, Errand, Gpu, Heap, Platform};
+use warpheap_device::internal::{AllocResult, FreeWork, Gpu, Heap, Platform};
 
 /// `alignof(max_align_t)`.
 const MALLOC_ALIGN: usize = 16;
 
-// The header has its own declarations of these.
-const _: () = assert!(size_of::<Attempt>() == 16 && size_of::<Errand>() == 16);
+// The generated header declares these as two words each.
+const _: () = assert!(size_of::<AllocResult>() == 16 && size_of::<FreeWork>() == 16);
 
 #[unsafe(no_mangle)]
-extern "C" fn warpheap_internal_attempt(size: usize) -> Attempt {
-    Heap::new(Gpu).attempt(size, MALLOC_ALIGN)
+extern "C" fn warpheap_internal_alloc_fast(size: usize) -> AllocResult {
+    Heap::new(Gpu).alloc_fast(size, MALLOC_ALIGN)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn warpheap_internal_attempt_aligned(size: usize, align: usize) -> Attempt {
-    Heap::new(Gpu).attempt(size, align)
+extern "C" fn warpheap_internal_alloc_fast_aligned(size: usize, align: usize) -> AllocResult {
+    Heap::new(Gpu).alloc_fast(size, align)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn warpheap_internal_retake(size: usize, align: usize, attempt: Attempt) -> Attempt {
-    Heap::new(Gpu).retake(size, align, attempt)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn warpheap_internal_finish(size: usize, align: usize, attempt: Attempt) -> *mut u8 {
+unsafe extern "C" fn warpheap_internal_alloc_slow(
+    size: usize,
+    align: usize,
+    result: AllocResult,
+) -> *mut u8 {
     require_heap();
-    Heap::new(Gpu).finish(size, align, attempt)
+    // SAFETY: the caller passes on what a fast path returned.
+    unsafe { Heap::new(Gpu).alloc_slow(size, align, result) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_internal_begin_free(block: *mut u8) -> Errand {
+extern "C" fn warpheap_internal_refuse_alignment(size: usize, align: usize) -> *mut u8 {
+    require_heap();
+    Heap::new(Gpu).refuse_alignment(size, align)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn warpheap_internal_free_fast(block: *mut u8) -> FreeWork {
     // SAFETY: the caller owns the block, or it is null.
-    unsafe { Heap::new(Gpu).begin_free(block) }
+    unsafe { Heap::new(Gpu).free_fast(block) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_internal_tally(errand: Errand) {
-    // SAFETY: the caller passes on what `warpheap_internal_begin_free` returned.
-    unsafe { Heap::new(Gpu).tally(errand) }
+unsafe extern "C" fn warpheap_internal_settle(work: FreeWork) {
+    // SAFETY: the caller passes on what the fast path returned.
+    unsafe { Heap::new(Gpu).settle(work) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_internal_settle(errand: Errand) {
-    // SAFETY: the caller passes on what `warpheap_internal_begin_free` returned.
-    unsafe { Heap::new(Gpu).settle(errand) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_internal_finish_free(block: *mut u8, errand: Errand) {
-    // SAFETY: the caller passes on what `warpheap_internal_begin_free` returned.
-    unsafe { Heap::new(Gpu).finish_free(block, errand) }
+unsafe extern "C" fn warpheap_internal_free_slow(block: *mut u8, work: FreeWork) {
+    // SAFETY: the caller passes on what the fast path returned.
+    unsafe { Heap::new(Gpu).free_slow(block, work) }
 }
 
 #[unsafe(no_mangle)]

@@ -17,9 +17,6 @@ extern "C" fn malloc(size: usize) -> *mut u8 {
 /// What `new` of an over-aligned type and `__nv_aligned_device_malloc` call. Its blocks go to `free`.
 #[unsafe(no_mangle)]
 extern "C" fn __cuda_syscall_aligned_malloc(size: usize, align: usize) -> *mut u8 {
-    if align == 0 || align & (align - 1) != 0 {
-        return core::ptr::null_mut();
-    }
     allocate(size, align)
 }
 

@@ -1,12 +1,12 @@
 //! Cursors: for each class and shard, a batch of new slabs that one atomic add takes slots from.
 //!
 //! ```text
-//! on trial ──demand──▶ open ──dry, and no batch is wise──▶ shut
-//!                      ▲  └──dry: a new batch──┐            │ now and then
-//!                      └───────────────────────┴────────────┘
+//! cold ──demand──▶ open ──dry, and no batch is wise──▶ closed
+//!                  ▲  └──dry: a new batch──┐             │ now and then
+//!                  └───────────────────────┴─────────────┘
 //! ```
-//! Callers of a cursor that is not open share their class's listed slabs. A cursor has at most one
-//! refiller at a time.
+//! Callers of a cold cursor use one that all shards share, and callers of a closed one get their
+//! blocks in mixed pages. A cursor has at most one refiller at a time.
 
 mod refill;
 mod word;
@@ -15,23 +15,33 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub use word::Cursor;
 
-use crate::geometry::{Class, Geometry};
+use crate::layout::{Class, Geometry, Page, Word};
 use crate::pages::Run;
-use crate::platform::{Platform, Update, Word};
+use crate::platform::{Platform, Update};
+use crate::policy;
 use crate::slabs::Slabs;
-
-/// Set in `Tally::Makers` once a cursor of the class has held a batch.
-pub const HAD_BATCH: u64 = 1 << 63;
 
 /// What the holder of tickets that got it no slot must do.
 #[derive(PartialEq, Eq)]
-pub enum Duty {
+pub enum Role {
     /// Publish a new cursor: others are waiting for it.
     Refill,
     /// Wait for another thread to do that.
     Wait,
-    /// Take from the listed slabs.
+    /// Draw from the class's shared cursor, since this one is cold.
     Share,
+    /// Look for room in mixed pages.
+    Leave,
+}
+
+/// The ticket at which a shard's cold cursor opens.
+#[inline(always)]
+pub fn opening_ticket(geometry: Geometry, shard: u32) -> u32 {
+    if shard == geometry.shards {
+        0
+    } else {
+        policy::opening_ticket(geometry.page_grains())
+    }
 }
 
 /// One cursor's place.
@@ -50,12 +60,28 @@ impl<P: Platform> Shard<P> {
 
     #[inline(always)]
     fn word(self) -> Word {
+        debug_assert!(
+            self.class.0 < self.geometry().classes && self.index <= self.geometry().shards
+        );
         self.geometry().cursor(self.class, self.index)
     }
 
     #[inline(always)]
     pub fn stride(self) -> u32 {
         self.geometry().stride(self.class)
+    }
+
+    #[inline(always)]
+    pub fn shared(self) -> Self {
+        Self {
+            index: self.geometry().shards,
+            ..self
+        }
+    }
+
+    #[inline(always)]
+    fn opening(self) -> u32 {
+        opening_ticket(self.geometry(), self.index)
     }
 
     #[inline(always)]
@@ -74,24 +100,26 @@ impl<P: Platform> Shard<P> {
         ))
     }
 
-    /// What follows for the holder of `tickets` from `drawn` on, none of which promised a slot.
+    /// What follows for the holder of `tickets` from `drawn` on, none of which reserved a slot.
     #[inline(always)]
-    pub fn duty(self, drawn: Cursor, tickets: u32) -> Duty {
-        if drawn.is_shut() {
+    pub fn role(self, drawn: Cursor, tickets: u32) -> Role {
+        if drawn.is_closed() {
             // The flag means nothing in a cursor that has opened meanwhile.
             let elected = drawn.is_due(tickets) && {
                 let old = self
                     .platform
                     .fetch(self.word(), Update::Or(Cursor::REOPENING), Relaxed);
-                Cursor(old).is_shut() && old & Cursor::REOPENING == 0
+                Cursor(old).is_closed() && old & Cursor::REOPENING == 0
             };
-            return if elected { Duty::Refill } else { Duty::Share };
+            return if elected { Role::Refill } else { Role::Leave };
         }
-        let refill = drawn.refill_ticket(self.geometry(), self.stride());
-        match refill.checked_sub(drawn.ticket()) {
-            None => Duty::Wait,
-            Some(ahead) if ahead < tickets => Duty::Refill,
-            Some(_) => Duty::Share,
+        match drawn
+            .refill_ticket(self.opening())
+            .checked_sub(drawn.ticket())
+        {
+            None => Role::Wait,
+            Some(ahead) if ahead < tickets => Role::Refill,
+            Some(_) => Role::Share,
         }
     }
 
@@ -100,21 +128,20 @@ impl<P: Platform> Shard<P> {
     #[inline(always)]
     pub fn is_being_refilled(self) -> bool {
         let cursor = self.peek();
-        cursor.unclaimed() == 0 && cursor.is_owed_a_refill(self.geometry(), self.stride())
+        cursor.unclaimed() == 0 && cursor.is_owed_a_refill(self.opening())
     }
 
-    /// Takes the tickets that are left, and gives their slots back to the slabs. Only while the
-    /// gate is closed. The CAS fails only when a ticket was drawn, and they run out.
+    /// Takes the tickets that are left, if need be `only_with` some slab, and gives their slots
+    /// back. Returns whether a refill is under way. A swap fails only when a ticket was drawn.
     #[inline(always)]
-    pub fn drain(self) {
-        let mut cursor = self.peek();
-        while cursor.unclaimed() != 0 {
-            // If a refiller is on its way, it is the one to shut the cursor.
-            let owed = cursor.is_owed_a_refill(self.geometry(), self.stride());
-            let drained = if owed {
-                cursor.after(cursor.unclaimed() + 1)
-            } else {
-                Cursor::NONE
+    pub fn drain(self, only_with: Option<Page>) -> bool {
+        let (geometry, mut cursor) = (self.geometry(), self.peek());
+        let has_slab = |cursor: Cursor, head| cursor.has_slab(geometry, self.stride(), head);
+        while cursor.unclaimed() != 0 && only_with.is_none_or(|head| has_slab(cursor, head)) {
+            // If a refiller is on its way, it is the one to close the cursor.
+            let drained = match cursor.is_owed_a_refill(self.opening()) {
+                true => cursor.after(cursor.unclaimed() + 1),
+                false => Cursor::NONE,
             };
             let seen =
                 Cursor(
@@ -122,10 +149,12 @@ impl<P: Platform> Shard<P> {
                         .compare_swap(self.word(), cursor.0, drained.0, Acquire),
                 );
             if seen == cursor {
-                return self.give_back(cursor);
+                self.give_back(cursor);
+                break;
             }
             cursor = seen;
         }
+        cursor.is_owed_a_refill(self.opening())
     }
 
     /// Frees the unclaimed slots of a cursor that the caller has replaced, with an acquire.
@@ -137,7 +166,7 @@ impl<P: Platform> Shard<P> {
         let mut first = leftovers.next();
         if let Some((head, slots)) = first.filter(|&(_, slots)| slots < old.slots()) {
             self.platform.fence(Release);
-            slabs.credit(head, slots);
+            slabs.settle(head, slabs.add_freed(head, slots), slots);
             first = leftovers.next();
         }
         if let Some((first, _)) = first {

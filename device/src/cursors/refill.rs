@@ -2,88 +2,73 @@
 
 use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
-use super::{Cursor, HAD_BATCH, Shard};
-use crate::geometry::{Shape, Tally};
-use crate::pages::{Pages, Run, Wish};
+use super::{Cursor, Shard};
+use crate::layout::{GRAIN, Shape, Tree};
+use crate::pages::{PageRequest, PageStats, Pages, Run};
 use crate::platform::{Platform, Update};
-use crate::slabs::{List, Slabs, State};
-
-/// A batch's entries are written by one lane.
-const BATCH_PAGES: u32 = 160;
-/// A batch serves this many times the requests that wait for it.
-const FORESIGHT: u32 = 8;
-/// How far a big batch's slabs are lengthened. One live block pins a whole slab.
-const LONG_SLAB_SLOTS: u32 = 1024;
-const LONG_SLAB_PAGES: u32 = 16;
-/// Groups smaller than this, unless they are mixed, come from warps whose lanes have diverged.
-const NARROW_GROUP: u32 = 8;
+use crate::policy::{self, BATCH_PAGES, FORESIGHT, LONG_SLAB_PAGES, LONG_SLAB_SLOTS};
+use crate::slabs::{Slabs, State};
+use crate::summary::{Key, Summary};
 
 impl<P: Platform> Shard<P> {
-    /// Does the duty of a group of `lanes` that drew from `drawn`, and waits for nobody. It
-    /// `is_mixed` if its team wants many classes.
+    /// Refills or closes the cursor, for a group of `lanes` that drew from `drawn`. It waits for
+    /// nobody.
     ///
-    /// If those tickets promised nothing, the result grants the group slots, or is shut.
+    /// If those tickets reserved nothing, the result reserves slots for the group, or is closed.
     #[inline(never)]
-    pub fn refill(self, drawn: Cursor, lanes: u32, is_mixed: bool) -> Cursor {
+    pub fn refill(self, drawn: Cursor, lanes: u32, is_varied: bool) -> Cursor {
         let (geometry, pages) = (self.geometry(), Pages(self.platform));
-        let now = self.peek();
-        let idle = Slabs(self.platform).half_free_pages(self.class);
-        let has_listed = !List(self.platform, self.class).is_empty();
-        let outlook = pages.outlook();
-        // New pages are quicker than part-used slabs, and are worth it while there are plenty.
-        let reuse = has_listed && (idle >= outlook.free / 16 || outlook.free < geometry.pages / 64);
-        if !(reuse || outlook.closed || outlook.tight) {
-            let shortest = geometry.shape(self.stride());
-            pages.align_for_slabs(outlook, shortest.pages);
-            let (slots, room) = self.size_batch([drawn, now], lanes, is_mixed, outlook.free);
+        let (now, stats) = (self.peek(), pages.stats());
+        let launch = self.platform.launch_id();
+        let is_shared = self.index == geometry.shards;
+        if drawn.is_cold()
+            && !is_shared
+            && stats.is_aged(geometry.pages)
+            && !drawn.remembers(launch)
+        {
+            // Requests that trickle in over many launches are better served by the holes.
+            self.platform
+                .store(self.word(), Cursor::cold_in(launch).0, Relaxed);
+            return Cursor::NONE;
+        }
+        let mut batch = Cursor::NONE;
+        let shortest = geometry.shape(self.stride());
+        let suits_rare_sizes = !stats.is_aged(geometry.pages)
+            && policy::is_slab_affordable(shortest.pages, geometry.classes, geometry.pages);
+        if self.is_batch_wise(stats) && (suits_rare_sizes || !is_shared) {
+            let mut slots = forecast(drawn.after(lanes), now, lanes);
+            if lanes < policy::NARROW_GROUP && !is_varied {
+                // Each refill may split such a warp further, for good, so there must be few.
+                slots = slots.max(2 * drawn.limit());
+            }
+            let room = policy::batch_room(stats.free, geometry.pages, lanes, is_varied);
             let (shape, slabs) = self.plan_batch(shortest, slots, room);
-            let wish = Wish {
-                unit: shape.pages,
+            let request = PageRequest {
+                least: shape.pages,
+                step: shape.pages,
                 most: shape.pages * slabs,
             };
-            if let Some(gate) = pages.enter(wish.most) {
-                let run = if gate.is_tight() {
-                    Run::NONE
-                } else {
-                    pages.claim(gate, wish, shortest.pages, outlook.free)
-                };
-                let mut batch = Cursor::NONE;
-                if run.pages != 0 {
-                    let state = State::new(self.class, shape.slots, false, outlook.stamp);
-                    batch = self.publish(run, shape, state, [drawn, now], lanes);
-                }
-                pages.leave(run.pages);
-                if run.pages != 0 {
-                    return batch;
-                }
+            let run = pages.claim_for_batch(stats, request);
+            if run.pages != 0 {
+                let state = State::new(self.class, shape.slots, self.index, stats.claimed);
+                batch = self.publish(run, shape, state, [drawn, now], lanes);
+                Summary(self.platform, Tree::Cursors).raise(self.class.0, self.class.0);
             }
+            pages.end_claim(run.pages);
         }
-        self.give_up(drawn);
-        Cursor::NONE
+        if batch == Cursor::NONE {
+            self.give_up(drawn);
+        }
+        batch
     }
 
-    /// The requests that the next batch should serve, and the part of the `free` pages that all
-    /// the class's cursors may hold. So batches shrink as the heap fills.
+    /// New slabs are the quickest room, and are worth it until too much other room lies idle.
     #[inline(always)]
-    fn size_batch(
-        self,
-        [drawn, now]: [Cursor; 2],
-        lanes: u32,
-        is_mixed: bool,
-        free: u32,
-    ) -> (u32, u32) {
-        let (geometry, slots) = (self.geometry(), forecast(drawn.after(lanes), now, lanes));
-        if is_mixed {
-            // Many classes hold batches. A bulky one has fewer cursors to share its part.
-            let halvings = 5 + u32::from(free < geometry.pages / 2)
-                - u32::from(geometry.is_bulky(self.stride()));
-            (slots, free >> halvings)
-        } else if lanes < NARROW_GROUP {
-            // Each refill may split such a warp further, for good, so there must be few.
-            (slots.max(2 * drawn.limit()), free / 8)
-        } else {
-            (slots, free / 2)
-        }
+    fn is_batch_wise(self, stats: PageStats) -> bool {
+        let (pages, key) = (self.geometry().pages, Key::of(self.stride() / GRAIN));
+        !(policy::is_too_full_for_batches(stats.free, pages)
+            || stats.has_idle_slabs(pages)
+            || stats.has_idle_holes(pages) && stats.roots.admit(Tree::Holes, key))
     }
 
     /// The shape and number of the slabs for about `slots` requests, in a shard's part of `room`.
@@ -97,11 +82,11 @@ impl<P: Platform> Shard<P> {
         let mut slabs = quotient(slots, shape.slots)
             .min(quotient(pages, shape.pages))
             .max(1);
-        let most_slots = geometry.most_slots().min(LONG_SLAB_SLOTS);
+        let most_slots = geometry.page_grains().min(LONG_SLAB_SLOTS);
         while slabs >= 4
             && 2 * shape.slots <= most_slots
             && 2 * shape.pages <= LONG_SLAB_PAGES
-            // Two tails may add up to a page, and the slab would then leave its grid.
+            // Two tails may add up to a page, which no slot would reach.
             && geometry.pages_for(2 * shape.slots * self.stride()) == 2 * shape.pages
         {
             (shape.pages, shape.slots, slabs) = (2 * shape.pages, 2 * shape.slots, slabs / 2);
@@ -110,7 +95,6 @@ impl<P: Platform> Shard<P> {
     }
 
     /// Makes slabs of `run` and puts them in the cursor, which was `drawn` from and seen `earlier`.
-    /// Only inside the gate.
     #[inline(always)]
     fn publish(
         self,
@@ -124,10 +108,6 @@ impl<P: Platform> Shard<P> {
         let had_batch = drawn.limit() != 0;
         let now = if had_batch { self.peek() } else { earlier };
         let slabs = Slabs(self.platform).create(run, shape.pages, self.stride(), state);
-        self.platform.post(
-            self.geometry().tally(self.class, Tally::Makers),
-            Update::Or(HAD_BATCH),
-        );
         let batch = Cursor::new(run.first, slabs, shape.slots, 0);
         let next = batch.after(if drawn.unclaimed() == 0 {
             lanes.min(batch.limit())
@@ -158,7 +138,7 @@ impl<P: Platform> Shard<P> {
         batch
     }
 
-    /// Shuts the cursor, or leaves the duty to the holder of the limit if that is yet to be drawn.
+    /// Closes the cursor, or leaves that to the holder of the limit if that is yet to be drawn.
     #[inline(always)]
     fn give_up(self, drawn: Cursor) {
         if drawn.margin() != 0 {
@@ -179,7 +159,7 @@ impl<P: Platform> Shard<P> {
 /// and as it is now. A margin of a sixteenth keeps a busy cursor's batches as they are.
 #[inline(always)]
 fn forecast(left: Cursor, now: Cursor, lanes: u32) -> u32 {
-    let waiting = if now.is_shut() {
+    let waiting = if now.is_closed() {
         lanes
     } else {
         now.ticket().saturating_sub(now.limit())

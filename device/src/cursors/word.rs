@@ -1,35 +1,29 @@
 //! A cursor's one word.
 
-use crate::bits::Field;
-use crate::geometry::{Geometry, Page, Slot};
+use crate::layout::bits::Field;
+use crate::layout::{Geometry, Page, Slot};
+use crate::policy::CLOSED_TICKETS;
 
 const FIRST: Field = Field::first(22);
 const SLABS: Field = FIRST.then(4);
 /// In sixteenths of the limit.
 const MARGIN: Field = SLABS.then(3);
-const SHUT: Field = MARGIN.then(1);
-const REOPENING: Field = SHUT.then(1);
+const CLOSED: Field = MARGIN.then(1);
+const REOPENING: Field = CLOSED.then(1);
 const SLOTS: Field = REOPENING.then(13);
-/// On top, so that a shut cursor's can wrap. Otherwise it stays below the limit, which has 16
+/// On top, so that a closed cursor's can wrap. Otherwise it stays below the limit, which has 16
 /// bits, plus one for each resident thread.
 const TICKET: Field = SLOTS.then(20);
 
-/// How often a shut cursor thinks again, and how often while the listed slabs serve its callers.
-/// Thinking is on the slow path, whose code would then crowd the shortcut's out of the SM's cache.
-const SHUT_TICKETS: u32 = 1024;
-const SERVED_TICKETS: u32 = 16 * SHUT_TICKETS;
-
-/// Slabs in a row, and the next of their slots to hand out. Zero is on trial.
+/// Slabs in a row, and the next of their slots to hand out. Zero is cold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cursor(pub u64);
 
 impl Cursor {
-    pub const NONE: Self = Self(SHUT.mask());
+    pub const NONE: Self = Self(CLOSED.mask());
     pub const MOST_SLABS: u32 = SLABS.get(u64::MAX);
     pub(super) const MARGIN: u64 = MARGIN.mask();
     pub(super) const REOPENING: u64 = REOPENING.mask();
-    /// A bit that means nothing in an open cursor, and may carry a message beside one.
-    pub const FLAG: u64 = SHUT.mask();
 
     #[inline(always)]
     pub fn new(first: Page, slabs: u32, slots: u32, ticket: u32) -> Self {
@@ -47,7 +41,7 @@ impl Cursor {
         TICKET.get(self.0)
     }
 
-    /// Each ticket below this promises a slot.
+    /// Each ticket below this reserves a slot.
     #[inline(always)]
     pub fn limit(self) -> u32 {
         SLABS.get(self.0) * self.slots()
@@ -77,26 +71,31 @@ impl Cursor {
     }
 
     #[inline(always)]
-    pub fn is_shut(self) -> bool {
-        SHUT.is_set(self.0)
+    pub fn is_closed(self) -> bool {
+        CLOSED.is_set(self.0)
     }
 
-    /// Whether a group drew from a shut cursor. One that draws nothing has [`Cursor::NONE`].
+    /// A cold cursor that remembers a launch.
     #[inline(always)]
-    pub fn is_drawn_shut(self) -> bool {
-        self.is_shut() & (self != Self::NONE)
+    pub fn cold_in(launch: u32) -> Self {
+        Self(FIRST.of((launch << 1 | 1) & FIRST.most()))
     }
 
-    /// Whether a shut cursor should think again at one of the next `tickets`.
+    #[inline(always)]
+    pub fn remembers(self, launch: u32) -> bool {
+        self.0 & FIRST.mask() == Self::cold_in(launch).0
+    }
+
+    /// Whether it has yet to be opened or closed.
+    #[inline(always)]
+    pub fn is_cold(self) -> bool {
+        self.limit() == 0 && !self.is_closed()
+    }
+
+    /// Whether a closed cursor should think again at one of the next `tickets`.
     #[inline(always)]
     pub fn is_due(self, tickets: u32) -> bool {
-        self.ticket() % SHUT_TICKETS + tickets >= SHUT_TICKETS
-    }
-
-    /// Whether it should do so even if the listed slabs can serve those `tickets`.
-    #[inline(always)]
-    pub fn is_overdue(self, tickets: u32) -> bool {
-        self.ticket() % SERVED_TICKETS + tickets >= SERVED_TICKETS
+        self.ticket() % CLOSED_TICKETS + tickets >= CLOSED_TICKETS
     }
 
     /// The same cursor, `tickets` later.
@@ -111,26 +110,25 @@ impl Cursor {
         self.margin() != 0 && (self.limit() - self.margin()).wrapping_sub(self.ticket()) < tickets
     }
 
-    /// Whether the next ticket only promises a slot, and brings no duty.
+    /// Whether the next ticket only reserves a slot, and brings no refill.
     #[inline(always)]
     pub fn is_plain(self) -> bool {
         (self.ticket() < self.limit()) & (self.ticket() != self.limit() - self.margin())
     }
 
-    /// The ticket whose holder refills. A cursor on trial must first see half a page's worth of
-    /// requests, or a warp's, so that a rare size does not pin a slab in every shard.
+    /// The ticket whose holder refills, which in a cold cursor is the `opening` one.
     #[inline(always)]
-    pub(super) fn refill_ticket(self, geometry: Geometry, stride: u32) -> u32 {
+    pub(super) fn refill_ticket(self, opening: u32) -> u32 {
         match self.limit() {
-            0 => (1 << (geometry.page_shift - 1) >> (stride | 1).ilog2()).clamp(1, 31),
+            0 => opening,
             limit => limit - self.margin(),
         }
     }
 
-    /// Whether some thread has drawn the refill's ticket, and not yet done its duty.
+    /// Whether some thread has drawn the refill's ticket, and not yet refilled.
     #[inline(always)]
-    pub fn is_owed_a_refill(self, geometry: Geometry, stride: u32) -> bool {
-        !self.is_shut() && self.ticket() > self.refill_ticket(geometry, stride)
+    pub fn is_owed_a_refill(self, opening: u32) -> bool {
+        !self.is_closed() && self.ticket() > self.refill_ticket(opening)
     }
 
     /// The slab of a ticket, which is the `slab`th, and the slot that it names there.
@@ -141,6 +139,13 @@ impl Cursor {
             Page(FIRST.get(self.0).wrapping_add(slab.wrapping_mul(pages))),
             Slot(ticket.wrapping_sub(slab.wrapping_mul(self.slots()))),
         )
+    }
+
+    /// Whether the batch has the slab at `head`.
+    #[inline(always)]
+    pub fn has_slab(self, geometry: Geometry, stride: u32, head: Page) -> bool {
+        let (end, _) = self.locate(geometry, stride, 0, SLABS.get(self.0));
+        (FIRST.get(self.0)..end.0).contains(&head.0)
     }
 
     /// The slots not yet handed out, slab by slab.

@@ -2,68 +2,73 @@
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::promise::streak_bit;
-use super::{Errand, Heap};
-use crate::bits;
-use crate::geometry::{GRAIN, Page, Slot};
-use crate::mailbox::{Faults, report_misuse};
-use crate::pages::Pages;
+use super::block::NO_SLAB;
+use super::{Allocator, Block};
+use crate::layout::bits::{self, Field};
+use crate::layout::{GRAIN, Page};
+use crate::mailbox::Faults;
+use crate::mixed::Mixed;
 use crate::platform::team::{Team, with_team};
 use crate::platform::{LaneMask, Platform, Update};
-use crate::slabs::{Entry, Slabs};
+use crate::slabs::{Entry, Slabs, State};
 
-/// The head of every pointer that is not at the start of a slot.
-pub(super) const NO_SLAB: Page = Page(1 << 22);
+/// The slots that the lane added to its slab's count, if the slab must be settled, and its head.
+const SETTLE: Field = Field::first(6);
+const HEAD: Field = SETTLE.then(23);
+/// The lane's pointer is to no live slot, as every pointer is in a checked or counted heap.
+const ELSEWHERE: Field = HEAD.then(1);
+const ANY_ELSEWHERE: Field = ELSEWHERE.then(2);
+/// Empty if no lane has a task. Otherwise the lanes, which all finish together.
+const UNFINISHED: Field = ANY_ELSEWHERE.then(32);
 
-impl<P: Platform> Heap<P> {
-    /// Frees a block. Null does nothing; a pointer that is no live block is reported and ignored.
-    ///
-    /// # Safety
-    ///
-    /// If `block` is a live block, or becomes one meanwhile, it must be the caller's to free.
+/// What the fast path left for a lane to do.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct FreeWork {
+    /// The slab's state before the lane added to its count.
+    before: u64,
+    tasks: u64,
+}
+
+impl FreeWork {
+    /// The bits of the second word that are set if anything is left to do.
+    pub const UNFINISHED: u64 = UNFINISHED.mask();
+    /// Those that are set if that is more than settling slabs.
+    pub const ANY_ELSEWHERE: u64 = ANY_ELSEWHERE.mask();
+
     #[inline(always)]
-    pub unsafe fn free(self, block: *mut u8) {
-        // SAFETY: the same contract, and the errand is this lane's.
-        unsafe { self.run_apart(block, self.begin_free(block)) }
+    pub(crate) fn unfinished(self) -> LaneMask {
+        LaneMask(UNFINISHED.get(self.tasks))
     }
 
-    /// The same, as one copy for the whole kernel. `warpheap-build` knows this name.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Heap::free`].
-    #[inline(never)]
-    pub unsafe fn free_apart(self, block: *mut u8) {
-        // SAFETY: the same contract.
-        unsafe { self.free(block) }
-    }
-
-    /// The first half of [`Heap::free`], which calls nothing, like [`Heap::attempt`].
-    ///
-    /// # Safety
-    ///
-    /// As for [`Heap::free`].
     #[inline(always)]
-    pub unsafe fn begin_free(self, block: *mut u8) -> Errand {
-        let lanes = self.0.active_lanes();
-        let span = self.0.descriptor().fast_span;
+    pub(crate) fn only_settles(self) -> bool {
+        !ANY_ELSEWHERE.is_set(self.tasks)
+    }
+}
+
+impl<P: Platform> Allocator<P> {
+    #[inline(always)]
+    pub fn free_fast(self, block: *mut u8) -> FreeWork {
+        let (lanes, span) = (self.0.active_lanes(), self.0.descriptor().fast_span);
         with_team!(self.0, lanes, |team| self
-            .free_with(team, lanes, block, span))
+            .free_fast_with(team, lanes, block, span))
     }
 
-    /// Frees a slot as a heap that is neither checked nor counted would.
+    /// Pointers `span` or more past the first page are left to the slow path.
     #[inline(always)]
-    pub(super) fn free_plainly(self, team: impl Team, lanes: LaneMask, block: *mut u8) {
-        let span = self.0.descriptor().geometry.span();
-        let errand = self.free_with(team, lanes, block, span);
-        if !errand.unfinished().is_empty() {
-            self.run_errand(block, errand);
+    pub fn free_fast_with(
+        self,
+        team: impl Team,
+        lanes: LaneMask,
+        block: *mut u8,
+        span: u64,
+    ) -> FreeWork {
+        let (page, within) = self.locate(block);
+        let mut entry = Entry(0);
+        if self.offset_of(block) < span {
+            entry = Slabs(self.0).entry(page);
         }
-    }
-
-    #[inline(always)]
-    fn free_with(self, team: impl Team, lanes: LaneMask, block: *mut u8, span: u64) -> Errand {
-        let entry = self.entry_within(span, block);
         // Releases every lane's writes to its block, through the AND and through the count.
         team.sync();
         self.0.fence(Release);
@@ -80,90 +85,86 @@ impl<P: Platform> Heap<P> {
                 earlier.highest()
             },
         );
-        let leads = (previous + 1 != slot.0) | (slot.0 % 64 == 0);
-        let leaders = team.ballot(leads) & group;
+        let is_first_in_page = within / GRAIN < entry.grains();
+        let leads = (previous + 1 != slot.0) | (slot.0 % 64 == 0) | is_first_in_page;
+        let followers = team.followers(group, leads);
         // The streak's slots that were not live. A pointer to no slot is a streak of its own.
         let mut dead = u32::from(head == NO_SLAB);
         if leads & (head != NO_SLAB) {
-            let followers = group.above(team.lane()).before(leaders.above(team.lane()));
-            let (word, freed) = (
-                self.0.descriptor().geometry.live_bits(head, slot),
-                bits::few_ones(1 + followers.count()),
-            );
+            let freed = bits::few_ones(1 + followers.count());
             let update = Update::And(!(u64::from(freed) << (slot.0 % 64)));
-            dead = !(self.0.fetch(word, update, Relaxed) >> (slot.0 % 64)) as u32 & freed;
+            let live = self
+                .0
+                .fetch(self.geometry().live_bits(page, slot), update, Relaxed);
+            dead = !(live >> (slot.0 % 64)) as u32 & freed;
         }
         let (mut was_live, mut cleared) = (true, group);
         if team.any(dead != 0) {
-            was_live = !streak_bit(team, group, leaders, dead);
+            let leader = (team.ballot(leads) & group).up_to(team.lane()).highest();
+            let place = group.up_to(team.lane()).above(leader).count();
+            was_live = team.shuffle(dead, leader) >> place & 1 == 0;
             cleared = team.ballot(was_live) & group;
         }
-        let mut errand = Errand::new(!was_live & !block.is_null());
+
+        let (mut before, mut tasks) = (
+            State(0),
+            ELSEWHERE.of((!was_live & !block.is_null()).into()),
+        );
         if earlier.is_empty() & !cleared.is_empty() {
-            let before = Slabs(self.0).add_free(head, cleared.count());
-            errand = errand.after_adding(before, cleared.count());
+            before = Slabs(self.0).add_freed(head, cleared.count());
+            tasks |= SETTLE.of(if before.is_moved_by(cleared.count()) {
+                cleared.count()
+            } else {
+                0
+            });
         }
-        errand.among(team, lanes, head)
-    }
-
-    #[inline(always)]
-    pub(super) fn offset_of(self, block: *const u8) -> u64 {
-        (block as u64).wrapping_sub(self.0.descriptor().first_page)
-    }
-
-    #[inline(always)]
-    pub(super) fn page_of(self, block: *const u8) -> Page {
-        Page((self.offset_of(block) >> self.0.descriptor().geometry.page_shift) as u32)
-    }
-
-    /// Zero if the pointer is in no slab.
-    #[inline(always)]
-    fn entry_within(self, span: u64, block: *const u8) -> Entry {
-        if self.offset_of(block) >= span {
-            return Entry(0);
+        if team.any(tasks != 0) {
+            tasks |=
+                UNFINISHED.of(lanes.0) | ANY_ELSEWHERE.of(team.any(ELSEWHERE.is_set(tasks)).into());
         }
-        Slabs(self.0).entry(self.page_of(block))
-    }
-
-    /// The slot just past a slab's last passes for one, but its bit is never set.
-    #[inline(always)]
-    fn slot_of(self, block: *const u8, entry: Entry) -> (Page, Slot) {
-        let shift = self.0.descriptor().geometry.page_shift;
-        let offset =
-            entry.distance() << shift | self.offset_of(block) as u32 & !(u32::MAX << shift);
-        let slot = self.0.small_quotient(offset / GRAIN, entry.grains());
-        if (entry.grains() != 0) & (slot.wrapping_mul(entry.grains() * GRAIN) == offset) {
-            (entry.head(self.page_of(block)), Slot(slot))
-        } else {
-            (NO_SLAB, Slot(0))
+        FreeWork {
+            before: before.0,
+            tasks: tasks | HEAD.of(head.0),
         }
     }
 
-    /// The live block at `block`, as its entry, or else a report.
+    /// For work that [`FreeWork::only_settles`]. It calls nothing.
     #[inline(always)]
-    pub(super) fn live_entry(self, block: *const u8) -> Option<Entry> {
-        let entry = self.entry_within(self.0.descriptor().geometry.span(), block);
-        let (head, slot) = self.slot_of(block, entry);
-        let geometry = self.0.descriptor().geometry;
-        if head != NO_SLAB
-            && self.0.load(geometry.live_bits(head, slot), Relaxed) & bits::bit(slot.0) != 0
-        {
-            return Some(entry);
+    pub fn settle(self, work: FreeWork) {
+        if SETTLE.is_set(work.tasks) {
+            Slabs(self.0).settle(
+                Page(HEAD.get(work.tasks)),
+                State(work.before),
+                SETTLE.get(work.tasks),
+            );
         }
-        self.report_bad_pointer(block, head != NO_SLAB);
-        None
+        self.0.sync(work.unfinished());
     }
 
+    /// For any work.
     #[inline(never)]
-    pub(super) fn report_bad_pointer(self, block: *const u8, starts_a_slot: bool) {
-        let page = self.page_of(block).0;
-        let kind = if self.offset_of(block) >= self.0.descriptor().geometry.span() {
-            Faults::FOREIGN_POINTER
-        } else if starts_a_slot || Pages(self.0).taken_bits(page / 64) & bits::bit(page) == 0 {
-            Faults::DOUBLE_FREE
-        } else {
-            Faults::INNER_POINTER
-        };
-        report_misuse(self.0, kind, block as u64);
+    pub fn free_slow(self, block: *mut u8, work: FreeWork) {
+        self.settle(work);
+        if ELSEWHERE.is_set(work.tasks) {
+            let is_freed = match self.block_at(block) {
+                Block::None => true,
+                Block::Mixed(extent) => Mixed(self.0).free(extent),
+                // The slot was not live when the call began.
+                Block::InSlab { .. } | Block::Large(_) => false,
+            };
+            if !is_freed {
+                self.report(Faults::DOUBLE_FREE, block);
+            }
+        }
+        self.0.sync(work.unfinished());
+    }
+
+    /// Both paths, whatever the heap's options.
+    #[inline(always)]
+    pub fn free_with(self, team: impl Team, lanes: LaneMask, block: *mut u8) {
+        let work = self.free_fast_with(team, lanes, block, self.geometry().span());
+        if !work.unfinished().is_empty() {
+            self.free_slow(block, work);
+        }
     }
 }

@@ -1,33 +1,54 @@
-//! The heap's operations.
+//! Allocating and freeing, in a heap that is neither checked nor counted.
+//!
+//! Each has a fast path that calls nothing, so that it saves no registers and C++ can inline it.
+//! What that leaves to do is an [`AllocResult`] or a [`FreeWork`].
 
-mod allocate;
-mod attempt;
-mod checked;
-mod counted;
-mod errand;
-mod finish;
+mod alloc_fast;
+mod alloc_large;
+mod alloc_mixed;
+mod alloc_slab;
+mod alloc_slow;
+mod block;
 mod free;
-mod insist;
-mod large;
-mod promise;
-mod refuse;
+mod out_of_memory;
+mod request;
 mod resize;
-mod retake;
-mod share;
-mod shortcut;
 
-pub use attempt::Attempt;
-pub use errand::Errand;
+pub use alloc_fast::AllocResult;
+pub use block::Block;
+pub use free::FreeWork;
+pub use request::{NO_CLASS, Request};
 
+use crate::layout::{Geometry, Page};
 use crate::platform::Platform;
 
-/// One thread's way into a heap. Any lanes of a warp may call it, together or apart.
 #[derive(Clone, Copy)]
-pub struct Heap<P>(P);
+pub struct Allocator<P>(pub P);
 
-impl<P: Platform> Heap<P> {
+impl<P: Platform> Allocator<P> {
     #[inline(always)]
-    pub fn new(platform: P) -> Self {
-        Self(platform)
+    fn geometry(self) -> Geometry {
+        self.0.descriptor().geometry
+    }
+
+    #[inline(always)]
+    pub fn address(self, page: Page, bytes: u32) -> u64 {
+        let offset = u64::from(page.0) << self.geometry().page_shift;
+        (self.0.descriptor().first_page.wrapping_add(offset)).wrapping_add(bytes.into())
+    }
+
+    #[inline(always)]
+    pub fn offset_of(self, block: *const u8) -> u64 {
+        (block as u64).wrapping_sub(self.0.descriptor().first_page)
+    }
+
+    /// A pointer's page, and its offset there.
+    #[inline(always)]
+    fn locate(self, block: *const u8) -> (Page, u32) {
+        let (offset, shift) = (self.offset_of(block), self.geometry().page_shift);
+        (
+            Page((offset >> shift) as u32),
+            offset as u32 & !(u32::MAX << shift),
+        )
     }
 }

@@ -1,7 +1,7 @@
 //! The metadata reduced to counts, by a kernel or by the host.
 //!
 //! ```text
-//! | summary | refusals, peaks | slab counts         | free pages | used pages | groups of pages |
+//! | summary | refusals, peaks | class counts        | free pages | used pages | groups of pages |
 //!             by class          by stripe and class   a bit each   a bit each
 //! ```
 //! The work is a list of items. Each one only adds, ORs or raises words that start as zero, so they
@@ -9,27 +9,33 @@
 
 use core::ops::Range;
 
-use super::{Metadata, Readable, Slab};
-use crate::bits::{self, Field};
-use crate::geometry::{Class, Geometry, Page, Tally, global};
+use super::contents::{Blocks, Contents};
+use super::{Metadata, Readable};
+use crate::layout::bits::{self, Field};
+use crate::layout::{Class, GRAIN, Geometry, Page, global};
+use crate::mailbox::{LatestRefusal, Refusal};
+use crate::mixed::Cells;
 use crate::pages::FreeRuns;
+use crate::slabs::Entry;
 
 const PEAK: u32 = 0;
-const HOLES: u32 = 1;
+const GAPS: u32 = 1;
 const LARGEST_REFUSAL: u32 = 2;
 const MISUSES: u32 = 3;
 const PEAK_DEMAND: u32 = 4;
-const SUMMARY_WORDS: u32 = 5;
+const LATEST_REFUSAL: u32 = 5;
+const LARGEST_HOLE: u32 = 6;
+/// The pages of the blocks above every class.
+const LARGE_PAGES: u32 = 7;
+const SUMMARY_WORDS: u32 = 8;
 
 /// Atomics on one word queue, and a heap may hold a single class.
 const STRIPES: u32 = 8;
 const MOST_GROUPS: u32 = 2048;
 
-// The two words of a class in a stripe, and the first of a group's three.
-const SLABS: Field = Field::first(32);
-const PAGES: Field = SLABS.then(32);
-const WITH_ROOM: Field = Field::first(24);
-const LIVE_SHIFT: u32 = 24;
+// The first of a class's two words in a stripe, and of a group's three.
+const SLABS: Field = Field::first(24);
+const IDLE_SHIFT: u32 = 24;
 const LIVE_BYTES: Field = Field::first(32);
 const CLASS_PAGES: Field = LIVE_BYTES.then(32);
 
@@ -42,14 +48,15 @@ pub enum Merge {
     Max(u64),
 }
 
-/// The slabs of one class that hold a live block.
+/// The live blocks of one class.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ClassCount {
+    /// Its slabs with a live block, its large blocks, and the mixed pages in which it comes first.
     pub slabs: u64,
-    /// Those of them that could hold one more.
-    pub slabs_with_room: u64,
-    pub pages: u64,
     pub live_blocks: u64,
+    pub live_bytes: u64,
+    /// The rest of the pages in which it comes first.
+    pub idle_bytes: u64,
     pub failures: u64,
     /// In a counted heap, the most bytes of its slots that were ever held at once.
     pub peak_demand: u64,
@@ -60,7 +67,6 @@ pub struct ClassCount {
 pub struct PageGroup {
     pub free_pages: u32,
     pub used_pages: u32,
-    /// A slab's live bytes count as spread evenly over its pages.
     pub live_bytes: u32,
     pub lowest_class: Class,
     /// The mean over the used pages.
@@ -128,74 +134,128 @@ impl Census {
         if item == 0 {
             post(PEAK, Merge::Add(metadata.word(global::PEAK)));
             post(PEAK_DEMAND, Merge::Add(metadata.word(global::PEAK_DEMAND)));
-            post(HOLES, Merge::Add(metadata.holes().into()));
+            post(GAPS, Merge::Add(metadata.gaps().into()));
             post(MISUSES, Merge::Add(metadata.misuses()));
             let largest = metadata.word(global::LARGEST_REFUSAL);
             post(LARGEST_REFUSAL, Merge::Add(largest));
+            post(
+                LATEST_REFUSAL,
+                Merge::Add(metadata.word(global::LATEST_REFUSAL)),
+            );
         }
         if item < census.rows() {
             let (class, at) = (Class(item), census.refusals_at(Class(item)));
             post(at, Merge::Add(metadata.failures(class)));
-            let peak = metadata.word(census.0.tally(class, Tally::PeakDemand));
+            let peak = metadata.word(census.0.peak_demand(class));
             post(at + 1, Merge::Add(peak));
         }
         if item < census.leaves() {
             let free = !metadata.word(global::bitmap(item));
             post(census.free_at() + item, Merge::Or(free));
         }
-        if item < census.0.pages
-            && let Some(slab) = metadata.slab(Page(item))
-        {
-            census.count_slab(slab, post);
+        if item < census.0.pages {
+            census.count_page(metadata, Page(item), post);
         }
     }
 
-    fn count_slab(self, slab: Slab, post: &mut impl FnMut(u32, Merge)) {
-        let pages = slab.head.0..slab.head.0 + slab.pages;
-        // A slab with nothing live is taken back before any request is refused.
-        let is_free = slab.live == 0 || slab.pages == 0;
-        let bitmap = if is_free {
-            self.free_at()
+    fn count_page<W: Readable>(
+        self,
+        metadata: Metadata<W>,
+        page: Page,
+        post: &mut impl FnMut(u32, Merge),
+    ) {
+        let (entry, stripe) = (
+            metadata.entry(page),
+            bits::within(bits::scatter(page.0), STRIPES),
+        );
+        let mut count = |Blocks { class, count }| {
+            if count != 0 {
+                post(self.counts_at(class, stripe) + 1, Merge::Add(count.into()));
+            }
+        };
+        let (contents, pages, is_slab) = if entry == Entry::LARGE {
+            let Some(block) = metadata.large_block(page) else {
+                return;
+            };
+            let grains = block.grains.end - block.grains.start;
+            let (class, live) = (metadata.class_of(grains), u32::from(!block.is_quarantined));
+            count(Blocks { class, count: live });
+            let pages = (grains / u64::from(self.0.page_grains())) as u32;
+            if class.0 == self.0.classes {
+                post(LARGE_PAGES, Merge::Add((live * pages).into()));
+            }
+            let live_grains = live * self.0.page_grains();
+            (
+                Contents {
+                    live_grains,
+                    first: class,
+                    lowest: class,
+                    highest: class,
+                    largest_hole: 0,
+                },
+                pages,
+                live != 0,
+            )
+        } else if entry.grains() != 0 {
+            let is_live =
+                entry.distance() == 0 && metadata.slab(page).is_some_and(|it| it.live != 0);
+            (metadata.slab_contents(page, entry, &mut count), 1, is_live)
+        } else if entry.is_mixed()
+            || metadata.is_taken(page) && metadata.cells(page, 0) == Cells::WHOLE_PAGE
+        {
+            let contents = metadata.mixed_contents(page, entry, &mut count);
+            (contents, 1, entry.is_mixed() && contents.live_grains != 0)
         } else {
+            return;
+        };
+
+        // A page with nothing live is taken back before any request is refused.
+        let (pages, is_used) = (page.0..page.0 + pages, contents.live_grains != 0);
+        let bitmap = if is_used {
             self.used_at()
+        } else {
+            self.free_at()
         };
         for (leaf, part) in split(pages.clone(), 6) {
             let bits = bits::ones(part.end - part.start) << (part.start % 64);
             post(bitmap + leaf, Merge::Or(bits));
         }
-        if is_free {
-            return;
-        }
-
-        let class = if slab.stride <= self.0.slab_limit().into() {
-            self.0.classify(slab.stride as u32).0
+        let idle = if is_used {
+            self.0.page_grains() - contents.live_grains
         } else {
-            Class(self.0.classes)
+            0
         };
-        let at = self.counts_at(class, bits::within(bits::scatter(slab.head.0), STRIPES));
-        post(at, Merge::Add(SLABS.of(1) | PAGES.of(slab.pages)));
-        let with_room = WITH_ROOM.of((slab.live < slab.slots).into());
-        let live = u64::from(slab.live) << LIVE_SHIFT;
-        post(at + 1, Merge::Add(with_room | live));
+        if is_slab || idle != 0 {
+            let sums = SLABS.of(is_slab.into()) | u64::from(idle) << IDLE_SHIFT;
+            post(self.counts_at(contents.first, stripe), Merge::Add(sums));
+        }
+        if is_used {
+            self.count_use(pages, contents, post);
+        }
+    }
 
-        let live_a_page = (u64::from(slab.live) * slab.stride).div_ceil(slab.pages.into()) as u32;
+    fn count_use(self, pages: Range<u32>, contents: Contents, post: &mut impl FnMut(u32, Merge)) {
+        if contents.largest_hole != 0 {
+            post(LARGEST_HOLE, Merge::Max(contents.largest_hole.into()));
+        }
         for (group, part) in split(pages, self.group_shift()) {
             let (at, pages) = (self.group_at(group), part.end - part.start);
-            let sums = LIVE_BYTES.of(live_a_page * pages) | CLASS_PAGES.of(class.0 * pages);
+            let sums = LIVE_BYTES.of(contents.live_grains * GRAIN * pages)
+                | CLASS_PAGES.of(contents.first.0 * pages);
             post(at, Merge::Add(sums));
-            post(at + 1, Merge::Max(u64::from(!class.0)));
-            post(at + 2, Merge::Max(class.0.into()));
+            post(at + 1, Merge::Max(u64::from(!contents.lowest.0)));
+            post(at + 2, Merge::Max(contents.highest.0.into()));
         }
     }
 
     /// Pages in the heap's range that are not the heap's.
-    pub fn holes(self, words: &[u64]) -> u32 {
-        words[HOLES as usize].min(self.0.pages.saturating_sub(1).into()) as u32
+    pub fn gaps(self, words: &[u64]) -> u32 {
+        words[GAPS as usize].min(self.0.pages.saturating_sub(1).into()) as u32
     }
 
     /// The most of the heap's own pages that were ever taken at once.
     pub fn peak_pages(self, words: &[u64]) -> u32 {
-        (words[PEAK as usize].min(self.0.pages.into()) as u32).saturating_sub(self.holes(words))
+        (words[PEAK as usize].min(self.0.pages.into()) as u32).saturating_sub(self.gaps(words))
     }
 
     /// In a counted heap, the most bytes of slots that were ever held at once.
@@ -206,6 +266,15 @@ impl Census {
     /// The size of the largest refused request that was above every class.
     pub fn largest_refusal(self, words: &[u64]) -> u64 {
         words[LARGEST_REFUSAL as usize]
+    }
+
+    pub fn latest_refusal(self, words: &[u64]) -> Option<Refusal> {
+        LatestRefusal(words[LATEST_REFUSAL as usize]).refusal(self.0)
+    }
+
+    /// The largest request that a hole or a free slot within one page would serve.
+    pub fn largest_hole(self, words: &[u64]) -> u64 {
+        words[LARGEST_HOLE as usize].min(self.0.page_grains().into()) * u64::from(GRAIN)
     }
 
     pub fn misuses(self, words: &[u64]) -> u64 {
@@ -223,10 +292,13 @@ impl Census {
         for stripe in 0..STRIPES {
             let at = self.counts_at(class, stripe) as usize;
             count.slabs += u64::from(SLABS.get(words[at]));
-            count.pages += u64::from(PAGES.get(words[at]));
-            count.slabs_with_room += u64::from(WITH_ROOM.get(words[at + 1]));
-            count.live_blocks += words[at + 1] >> LIVE_SHIFT;
+            count.idle_bytes += (words[at] >> IDLE_SHIFT) * u64::from(GRAIN);
+            count.live_blocks += words[at + 1];
         }
+        count.live_bytes = match class.0 < self.0.classes {
+            true => count.live_blocks * u64::from(self.0.stride(class)),
+            false => words[LARGE_PAGES as usize] << self.0.page_shift,
+        };
         count
     }
 
@@ -247,13 +319,13 @@ impl Census {
         FreeRuns::new(not_free, 0..self.0.pages, u32::MAX)
     }
 
-    /// The runs of pages that are free or used, which is all but the holes.
+    /// The runs of pages that are free or used, which is all but the gaps.
     pub fn pieces(self, words: &[u64]) -> impl Iterator<Item = Range<u32>> {
-        let holes = move |leaf| {
+        let gaps = move |leaf| {
             let (used, free) = self.leaf(words, leaf);
             !(used | free)
         };
-        FreeRuns::new(holes, 0..self.0.pages, u32::MAX)
+        FreeRuns::new(gaps, 0..self.0.pages, u32::MAX)
     }
 
     pub fn group(self, words: &[u64], group: u32) -> PageGroup {

@@ -4,37 +4,39 @@
 
 mod blocks;
 mod census;
-mod quarantine;
+mod contents;
 mod verify;
+mod verify_summaries;
 
 use core::ops::Range;
 
+pub use blocks::Found;
 pub use census::{Census, ClassCount, Merge, PageGroup};
 pub use verify::Violation;
 
-use crate::bits;
 use crate::cursors::Cursor;
-use crate::geometry::{Class, Geometry, Page, STRIPES, Slot, global};
+use crate::layout::{Class, Geometry, Page, Slot, Word, bits, global};
+use crate::mixed::Cells;
 use crate::pages::FreeRuns;
-use crate::platform::Word;
-use crate::slabs::State;
+use crate::slabs::{Entry, State};
 
-/// A slab, or a large block as a slab of one slot.
+/// A slab that is not a large block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slab {
     pub head: Page,
     pub pages: u32,
-    /// `None` for a large block.
-    pub class: Option<Class>,
-    /// The bytes in a slot.
-    pub stride: u64,
+    pub class: Class,
+    pub stride: u32,
     pub slots: u32,
-    /// Slots that hold a block. A slab with none is taken back at need.
     pub live: u32,
-    /// Slots whose blocks are freed, and wait in a checked heap's quarantine.
-    pub held: u32,
-    /// Slots that any thread may take. All others wait in a cursor.
-    pub free: u32,
+    pub freed: u32,
+}
+
+impl Slab {
+    /// Slots whose tickets wait in a cursor.
+    pub fn reserved(self) -> u32 {
+        self.slots.saturating_sub(self.live + self.freed)
+    }
 }
 
 /// A word of metadata, which may change between two reads.
@@ -86,53 +88,56 @@ impl<'a, W: Readable> Metadata<'a, W> {
         State(self.word(self.geometry.state(head)))
     }
 
-    fn live_words(self, head: Page) -> impl Iterator<Item = u64> {
-        (0..self.geometry.live_words)
-            .map(move |index| self.word(self.geometry.live_bits(head, Slot(64 * index))))
+    fn entry(self, page: Page) -> Entry {
+        Entry(self.word(self.geometry.entry(page)))
+    }
+
+    fn cells(self, page: Page, grain: u32) -> Cells {
+        Cells(self.word(self.geometry.cells(page, grain)))
+    }
+
+    fn is_taken(self, page: Page) -> bool {
+        self.word(global::bitmap(page.0 / 64)) & bits::bit(page.0) != 0
     }
 
     /// The slab that starts at `head`.
     pub fn slab(self, head: Page) -> Option<Slab> {
-        let (geometry, state) = (self.geometry, self.state(head));
-        let is_sound = state.is_large()
-            || state.class().0 < geometry.classes && state.slots() <= geometry.most_slots();
-        if head.0 >= geometry.pages || !is_sound || state.free() >= state.slots() {
+        let geometry = self.geometry;
+        let state = (head.0 < geometry.pages).then(|| self.state(head))?;
+        let is_sound =
+            state.class().0 < geometry.classes && state.slots() <= geometry.page_grains();
+        if state.is_large() || !is_sound || state.freed() >= state.slots() {
             return None;
         }
-        let pages = state.pages(geometry);
-        let class = (!state.is_large()).then_some(state.class());
-        let stride = class.map_or(u64::from(pages) << geometry.page_shift, |class| {
-            geometry.stride(class).into()
-        });
-        let live: u32 = self
-            .live_words(head)
-            .take(state.slots().div_ceil(64) as usize)
-            .map(bits::count)
-            .sum();
-        let (slots, held) = (state.slots(), self.entry(head).held());
-        (pages <= geometry.pages - head.0).then_some(Slab {
+        let stride = geometry.stride(state.class());
+        let pages =
+            (u64::from(stride) * u64::from(state.slots())).div_ceil(geometry.page_bytes()) as u32;
+        let live_in = |distance| {
+            let slots = self.slots_in(Entry::new(stride, distance));
+            let word =
+                move |word| self.word(geometry.live_bits(Page(head.0 + distance), Slot(64 * word)));
+            (slots.start / 64..slots.end.div_ceil(64))
+                .map(word)
+                .map(bits::count)
+                .sum::<u32>()
+        };
+        (pages < 64 && pages <= geometry.pages - head.0).then(|| Slab {
             head,
             pages,
-            class,
+            class: state.class(),
             stride,
-            slots,
-            live: live.min(slots).saturating_sub(held),
-            held,
-            free: state.free(),
+            slots: state.slots(),
+            live: (0..pages).map(live_in).sum(),
+            freed: state.freed(),
         })
     }
 
-    /// Every slab and large block, in address order.
+    /// Every slab, in address order.
     pub fn slabs(self) -> impl Iterator<Item = Slab> {
         (0..self.geometry.pages).filter_map(move |page| self.slab(Page(page)))
     }
 
-    pub fn is_live(self, head: Page, slot: Slot) -> bool {
-        self.word(self.geometry.live_bits(head, slot)) & bits::bit(slot.0) != 0
-            && !self.is_held(head, slot)
-    }
-
-    /// The runs of pages that are in no slab, block or hole.
+    /// The runs of pages that are not taken.
     pub fn free_runs(self) -> impl Iterator<Item = Range<u32>> {
         let pages = self.geometry.pages;
         FreeRuns::new(
@@ -144,8 +149,8 @@ impl<'a, W: Readable> Metadata<'a, W> {
     }
 
     /// Pages in the heap's range that are not the heap's.
-    pub fn holes(self) -> u32 {
-        self.word(global::HOLES) as u32
+    pub fn gaps(self) -> u32 {
+        self.word(global::GAPS) as u32
     }
 
     /// Requests refused. `Class(geometry.classes())` counts those above every class.
@@ -160,17 +165,17 @@ impl<'a, W: Readable> Metadata<'a, W> {
         self.word(global::MISUSES)
     }
 
-    fn released(self) -> u64 {
-        (0..STRIPES)
-            .map(|stripe| self.word(global::released(stripe)))
-            .fold(0, u64::wrapping_add)
-    }
-
-    fn cursors(self) -> impl Iterator<Item = (Class, Cursor)> {
+    /// Each with its class and shard.
+    fn cursors(self) -> impl Iterator<Item = (Class, u32, Cursor)> {
         let geometry = self.geometry;
         (0..geometry.classes).map(Class).flat_map(move |class| {
-            (0..geometry.shards)
-                .map(move |shard| (class, Cursor(self.word(geometry.cursor(class, shard)))))
+            (0..geometry.shards + 1).map(move |shard| {
+                (
+                    class,
+                    shard,
+                    Cursor(self.word(geometry.cursor(class, shard))),
+                )
+            })
         })
     }
 }

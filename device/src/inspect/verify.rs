@@ -2,13 +2,13 @@
 
 use core::fmt;
 
-use super::{Metadata, Slab};
-use crate::bits;
-use crate::cursors::HAD_BATCH;
-use crate::geometry::{Class, Page, Tally, global};
-use crate::pages::Gate;
+use super::Metadata;
+use crate::cursors::opening_ticket;
+use crate::layout::global::{self, STRIPES};
+use crate::layout::{CELLS_A_WORD, GRAIN, Page, Slot};
+use crate::mixed::Cells;
+use crate::pages::Rover;
 use crate::slabs::Entry;
-use crate::survey::Verdict;
 
 /// A broken invariant, and the page or class at which it breaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,213 +33,250 @@ pub(super) fn ensure(holds: bool, rule: &'static str, at: u32) -> Result<(), Vio
     }
 }
 
-/// What a class's slabs add up to.
-#[derive(Clone, Copy, Default)]
+/// What the pages add up to.
+#[derive(Default)]
 struct Sums {
-    promised: u64,
-    spare: u64,
-    half_free: u64,
-    listed: u32,
+    used_pages: u32,
+    gaps: u32,
+    idle: u64,
+    reserved_slots: u64,
+    quarantined: u64,
+    /// Where the last block of mixed pages ends, in grains.
+    mixed_end: u64,
 }
 
 impl Metadata<'_> {
     /// Checks everything, in time linear in the metadata.
     pub fn verify(self) -> Result<(), Violation> {
-        let gate = Gate(self.word(global::GATE));
         ensure(
-            !gate.is_closed() && gate.inside() == 0,
-            "the gate is open and empty",
+            Rover(self.word(global::ROVER)).claims() == 0,
+            "no claim is under way",
             0,
         )?;
-        let mut sums = [Sums::default(); 512];
-        let (mut page, mut used, mut holes) = (0, 0, 0);
-        while page < self.geometry.pages {
-            if let Some(slab) = self.slab(Page(page)) {
-                self.verify_slab(slab, gate, &mut sums)?;
-                used += slab.pages;
-                page += slab.pages;
+        let (mut sums, mut page) = (Sums::default(), Page(0));
+        while page.0 < self.geometry.pages {
+            let entry = self.entry(page);
+            let pages = if entry.is_mixed() || sums.mixed_end > self.first_grain(page) {
+                self.verify_mixed(page, &mut sums)?
+            } else if entry.0 != 0 {
+                self.verify_slab(page, &mut sums)?
             } else {
-                self.verify_blank(Page(page), Entry(0))?;
-                holes += u32::from(self.is_taken(page));
-                page += 1;
-            }
+                self.verify_blank(page, Entry(0), 0..0)?;
+                sums.gaps += u32::from(self.is_taken(page));
+                page.0 += 1;
+                continue;
+            };
+            let is_taken = (page.0..page.0 + pages).all(|page| self.is_taken(Page(page)));
+            ensure(is_taken, "a page in use is taken", page.0)?;
+            sums.used_pages += pages;
+            page.0 += pages;
         }
+        let sum = |word: fn(u32) -> _| {
+            (0..STRIPES)
+                .map(|it| self.word(word(it)))
+                .fold(0, u64::wrapping_add)
+        };
+        let taken = self
+            .word(global::CLAIMED)
+            .wrapping_sub(sum(global::released));
         ensure(
-            holes == self.holes(),
-            "each taken page is in a slab or a hole",
-            holes,
+            sums.gaps == self.gaps(),
+            "each taken page is in use or a gap",
+            sums.gaps,
         )?;
-        let counted = self.word(global::CLAIMED).wrapping_sub(self.released());
         ensure(
-            counted == u64::from(used + holes),
+            taken == (sums.used_pages + sums.gaps).into(),
             "claimed less released is the pages taken",
-            used,
+            sums.used_pages,
         )?;
-        self.verify_cursors(gate, &mut sums)?;
-        (0..self.geometry.classes)
-            .try_for_each(|class| self.verify_class(Class(class), sums[class as usize]))?;
-        self.verify_quarantine()?;
-        self.verify_verdict()
-    }
-
-    fn is_taken(self, page: u32) -> bool {
-        self.word(global::bitmap(page / 64)) & bits::bit(page) != 0
-    }
-
-    /// A page at which no slab starts.
-    fn verify_blank(self, page: Page, entry: Entry) -> Result<(), Violation> {
         ensure(
-            self.word(self.geometry.entry(page)) == entry.0,
+            sum(global::idle) == sums.idle,
+            "the idle room is counted",
+            0,
+        )?;
+        self.verify_cursors(sums.reserved_slots)?;
+        self.verify_quarantine(sums.quarantined)?;
+        self.verify_summaries()
+    }
+
+    /// A page in which no slab starts and no cell is marked, and whose live bits are among `slots`.
+    fn verify_blank(
+        self,
+        page: Page,
+        entry: Entry,
+        slots: core::ops::Range<u32>,
+    ) -> Result<(), Violation> {
+        ensure(
+            self.entry(page) == entry,
             "a page's entry leads to its slab",
             page.0,
         )?;
         ensure(
-            self.state(page).slots() == 0,
+            self.cell_words(page).all(|it| it.0 == 0),
+            "only mixed blocks have cells",
+            page.0,
+        )?;
+        let is_head = entry.0 != 0 && entry.distance() == 0;
+        self.verify_slots(page, is_head, slots)
+    }
+
+    fn verify_slots(
+        self,
+        page: Page,
+        is_head: bool,
+        slots: core::ops::Range<u32>,
+    ) -> Result<(), Violation> {
+        ensure(
+            is_head || self.state(page).0 == 0,
             "only a slab's first page has a state",
             page.0,
         )?;
-        ensure(
-            self.live_words(page).all(|word| word == 0),
-            "only a slab's first page has live bits",
-            page.0,
-        )
-    }
-
-    fn verify_slab(self, slab: Slab, gate: Gate, sums: &mut [Sums]) -> Result<(), Violation> {
-        let at = slab.head.0;
-        let entry = |distance| match slab.class {
-            Some(_) => Entry::new(slab.stride as u32, distance),
-            None if distance == 0 => Entry::LARGE,
-            None => Entry(0),
+        let below = |slot: u32, word: u32| {
+            !u64::MAX
+                .checked_shl(slot.saturating_sub(64 * word))
+                .unwrap_or(0)
         };
-        ensure(
-            slab.pages != 0 && (at..at + slab.pages).all(|page| self.is_taken(page)),
-            "a slab's pages are taken",
-            at,
-        )?;
-        ensure(
-            self.entry(slab.head).without_held() == entry(0),
-            "a page's entry leads to its slab",
-            at,
-        )?;
-        (1..slab.pages)
-            .try_for_each(|distance| self.verify_blank(Page(at + distance), entry(distance)))?;
-        let strays = self.live_words(slab.head).zip(0..).any(|(word, index)| {
-            word.checked_shr(slab.slots.saturating_sub(64 * index))
-                .is_some_and(|beyond| beyond != 0)
+        let has_strays = (0..self.geometry.live_words).any(|word| {
+            let allowed = below(slots.end, word) & !below(slots.start, word);
+            self.word(self.geometry.live_bits(page, Slot(64 * word))) & !allowed != 0
         });
-        ensure(!strays, "only slots have live bits", at)?;
-        ensure(
-            slab.live + slab.held + slab.free <= slab.slots,
-            "no slot is both live and free",
-            at,
-        )?;
-        let Some(class) = slab.class else {
-            return ensure(slab.live + slab.held == 1, "a large block is live", at);
-        };
-
-        let state = self.state(slab.head);
-        let is_listed = self.word(self.geometry.list_leaf(class, at / 64)) & bits::bit(at) != 0;
-        ensure(
-            is_listed == state.has_room(),
-            "a slab is listed just if it has room",
-            at,
-        )?;
-        ensure(
-            state.is_watched() || !gate.is_tight(),
-            "a tight heap watches every slab",
-            at,
-        )?;
-        let sums = &mut sums[class.0 as usize];
-        sums.promised += u64::from(slab.slots - slab.live - slab.held - slab.free);
-        sums.spare += if state.is_watched() {
-            slab.free.into()
-        } else {
-            0
-        };
-        sums.half_free += u64::from(state.half_free_pages(self.geometry));
-        sums.listed += u32::from(is_listed);
-        Ok(())
+        ensure(!has_strays, "only slots have live bits", page.0)
     }
 
-    /// A slab is in one cursor at most, so equal sums mean that no other slab has a promise out.
-    fn verify_cursors(self, gate: Gate, sums: &mut [Sums]) -> Result<(), Violation> {
-        for (class, cursor) in self.cursors() {
-            let stride = self.geometry.stride(class);
+    fn cell_words(self, page: Page) -> impl Iterator<Item = Cells> {
+        (0..self.geometry.page_grains() / CELLS_A_WORD)
+            .map(move |word| self.cells(page, word * CELLS_A_WORD))
+    }
+
+    /// Returns the slab's pages.
+    fn verify_slab(self, head: Page, sums: &mut Sums) -> Result<u32, Violation> {
+        let (state, at) = (self.state(head), head.0);
+        if state.is_large() {
+            let block = self.large_block(head).filter(|_| state.freed() == 0);
+            ensure(block.is_some(), "a large block is live", at)?;
+            let pages = state.pages(self.geometry);
+            self.verify_blank(head, Entry::LARGE, 0..1)?;
+            (at + 1..at + pages)
+                .try_for_each(|page| self.verify_blank(Page(page), Entry(0), 0..0))?;
+            sums.quarantined += u64::from(state.is_quarantined());
+            return Ok(pages);
+        }
+        let slab = self.slab(head).filter(|_| !state.is_dissolving());
+        let slab = slab.ok_or(Violation {
+            rule: "a page's entry leads to its slab",
+            at,
+        })?;
+        for distance in 0..slab.pages {
+            let entry = Entry::new(slab.stride, distance);
+            let slots = self.slots_in(entry);
+            self.verify_blank(
+                Page(at + distance),
+                entry,
+                slots.start..slots.end.min(slab.slots),
+            )?;
+        }
+        ensure(
+            slab.live + slab.freed <= slab.slots,
+            "no slot is both live and freed",
+            at,
+        )?;
+        sums.reserved_slots += u64::from(slab.reserved());
+        sums.idle = sums.idle.wrapping_add(state.idle(self.geometry).0);
+        Ok(slab.pages)
+    }
+
+    /// For a mixed page, or one that the last mixed block goes on into. Returns 1.
+    fn verify_mixed(self, page: Page, sums: &mut Sums) -> Result<u32, Violation> {
+        let (entry, at) = (self.entry(page), page.0);
+        let (start, end) = (self.first_grain(page), self.first_grain(Page(at + 1)));
+        self.verify_slots(page, false, 0..0)?;
+        if !entry.is_mixed() {
+            let expected = |word| {
+                if word == 0 {
+                    Cells::WHOLE_PAGE
+                } else {
+                    Cells(0)
+                }
+            };
+            let is_whole = self
+                .cell_words(page)
+                .zip(0..)
+                .all(|(cells, word)| cells == expected(word));
             ensure(
-                !cursor.is_owed_a_refill(self.geometry, stride),
+                entry.0 == 0 && is_whole && sums.mixed_end >= end,
+                "a block covers a page, or ends in a mixed one",
+                at,
+            )?;
+            return Ok(1);
+        }
+        let mut covered = sums.mixed_end.clamp(start, end) - start;
+        for block in self.mixed_blocks(page) {
+            let grains = (block.grains.end - block.grains.start) as u32;
+            let is_class = self.geometry.classify(grains * GRAIN).1 == grains * GRAIN;
+            ensure(is_class, "a mixed block has the size of a class", at)?;
+            covered += block.grains.end.min(end) - block.grains.start;
+            sums.mixed_end = block.grains.end;
+            sums.quarantined += u64::from(block.is_quarantined);
+        }
+        let marked: u32 = self.cell_words(page).map(|it| it.used().count_ones()).sum();
+        ensure(
+            covered == marked.into(),
+            "each marked cell is a block's",
+            at,
+        )?;
+        ensure(
+            marked != 0 && entry == Entry::mixed(marked),
+            "a mixed page counts its blocks' grains",
+            at,
+        )?;
+        sums.idle = sums.idle.wrapping_add(entry.idle(self.geometry).0);
+        Ok(1)
+    }
+
+    /// A slab is in one cursor at most, so equal sums mean that no other has a slot reserved.
+    fn verify_cursors(self, mut reserved_slots: u64) -> Result<(), Violation> {
+        for (class, shard, cursor) in self.cursors() {
+            ensure(
+                !cursor.is_owed_a_refill(opening_ticket(self.geometry, shard)),
                 "no cursor waits for a refill",
                 class.0,
             )?;
-            for (head, slots) in cursor.leftovers(self.geometry, stride) {
-                ensure(!gate.is_tight(), "a tight heap has no tickets", class.0)?;
-                let had_batch =
-                    self.word(self.geometry.tally(class, Tally::Makers)) & HAD_BATCH != 0;
+            for (head, slots) in cursor.leftovers(self.geometry, self.geometry.stride(class)) {
+                let slab = self
+                    .slab(head)
+                    .filter(|it| it.class == class && it.reserved() == slots);
+                let agrees = slab.is_some() && self.state(head).shard() == shard;
                 ensure(
-                    had_batch,
-                    "a class with tickets is marked for draining",
-                    class.0,
-                )?;
-                let agrees = |slab: Slab| {
-                    slab.class == Some(class)
-                        && slab.live + slab.held + slab.free + slots == slab.slots
-                };
-                ensure(
-                    self.slab(head).is_some_and(agrees),
-                    "a cursor's tickets are its slabs' promises",
+                    agrees,
+                    "a cursor's tickets are its slabs' reserved slots",
                     head.0,
                 )?;
-                let promised = &mut sums[class.0 as usize].promised;
-                *promised = promised.wrapping_sub(slots.into());
+                reserved_slots = reserved_slots.wrapping_sub(slots.into());
             }
         }
-        Ok(())
-    }
-
-    fn verify_class(self, class: Class, sums: Sums) -> Result<(), Violation> {
-        let tally = |tally| self.word(self.geometry.tally(class, tally));
-        let leaves =
-            (0..self.geometry.leaves).map(|leaf| self.word(self.geometry.list_leaf(class, leaf)));
         ensure(
-            sums.promised == 0,
-            "each promise is a cursor's ticket",
-            class.0,
-        )?;
-        ensure(
-            tally(Tally::Spare) == sums.spare,
-            "the spare tally is the watched slabs' free slots",
-            class.0,
-        )?;
-        ensure(
-            tally(Tally::HalfFree) == sums.half_free,
-            "the half-free tally counts such slabs",
-            class.0,
-        )?;
-        ensure(
-            tally(Tally::Makers) & !HAD_BATCH == 0,
-            "no maker's lock is held",
-            class.0,
-        )?;
-        ensure(
-            leaves.map(bits::count).sum::<u32>() == sums.listed,
-            "only slabs of the class are listed",
-            class.0,
+            reserved_slots == 0,
+            "each reserved slot is a cursor's ticket",
+            0,
         )
     }
 
-    fn verify_verdict(self) -> Result<(), Violation> {
-        let verdict = Verdict(self.word(global::VERDICT));
-        let longest = self
-            .free_runs()
-            .map(|run| run.end - run.start)
-            .max()
-            .unwrap_or(0);
-        let holds =
-            verdict.released_since(self.released()) != 0 || longest <= verdict.longest_run();
+    fn verify_quarantine(self, flagged: u64) -> Result<(), Violation> {
+        let (geometry, mut blocks) = (self.geometry, 0);
+        let places =
+            (0..geometry.quarantine_places()).map(|place| self.word(geometry.quarantine(place)));
+        for offset in places.filter_map(|word| word.checked_sub(1)) {
+            let page = (offset >> geometry.page_shift).min(u64::from(geometry.pages) - 1) as u32;
+            let block = self.block_over(Page(page), offset as u32 / GRAIN % geometry.page_grains());
+            let is_held = block.is_some_and(|it| it.is_quarantined && it.bytes().start == offset);
+            ensure(is_held, "a block in quarantine keeps its room", page)?;
+            blocks += 1;
+        }
+        let counted = (self.word(global::ADMITTED)).wrapping_sub(self.word(global::EVICTED));
         ensure(
-            holds,
-            "no run is longer than a current verdict says",
-            longest,
+            flagged == blocks && counted == blocks,
+            "the quarantine's blocks are counted",
+            blocks as u32,
         )
     }
 }

@@ -1,25 +1,24 @@
 //! The page layer: a bit a page. Setting bits claims a run, and clearing them frees it, so buddies
 //! merge with no list and no lock.
 
-mod gate;
-mod grid;
+mod best_fit;
+mod placement;
+mod rover;
 mod runs;
 mod search;
+mod stats;
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-pub use gate::{Gate, Outlook};
-pub use grid::Grid;
+pub use placement::Placement;
+pub use rover::Rover;
 pub use runs::FreeRuns;
+pub use stats::{Idle, PageStats};
 
-use crate::bits;
-use crate::geometry::{BITMAP_PADDING, Geometry, Page, global};
+use crate::layout::{BITMAP_PADDING, Geometry, Page, Tree, bits, global};
 use crate::platform::{Platform, Update};
-
-/// Tries at the rover before a search. One that meets a taken page takes a new turn, since a
-/// search could land ahead of the rover and spoil further turns.
-pub const ROVER_TURNS: u32 = 3;
+use crate::summary::{self, Summary};
 
 /// Pages next to each other. Empty if none could be had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,26 +28,47 @@ pub struct Run {
 }
 
 impl Run {
-    pub const NONE: Self = Self {
-        first: Page(0),
-        pages: 0,
-    };
+    pub const NONE: Self = Self::of(0..0);
+
+    #[inline(always)]
+    pub const fn of(pages: Range<u32>) -> Self {
+        Self {
+            first: Page(pages.start),
+            pages: pages.end - pages.start,
+        }
+    }
+
+    #[inline(always)]
+    pub fn end(self) -> u32 {
+        self.first.0 + self.pages
+    }
 }
 
-/// A wish for up to `most` pages, in multiples of `unit`.
+/// A request for `least` pages in a row, and for more in steps of `step` up to `most`.
 #[derive(Clone, Copy)]
-pub struct Wish {
-    pub unit: u32,
+pub struct PageRequest {
+    pub least: u32,
+    pub step: u32,
     pub most: u32,
 }
 
-impl Wish {
+impl PageRequest {
+    #[inline(always)]
+    pub fn exactly(pages: u32) -> Self {
+        Self {
+            least: pages,
+            step: pages,
+            most: pages,
+        }
+    }
+
+    /// How many to keep of so many pages.
     #[inline(always)]
     fn trim(self, pages: u32) -> u32 {
-        if pages >= self.most {
-            self.most
-        } else {
-            pages - pages % self.unit.max(1)
+        match () {
+            () if pages >= self.most => self.most,
+            () if pages < self.least => 0,
+            () => pages - pages % self.step.max(1),
         }
     }
 }
@@ -60,17 +80,18 @@ fn first_word(pages: &Range<u32>) -> (u64, u32) {
     (bits::ones(count) << (pages.start % 64), count)
 }
 
-/// Writes the leading words of an empty heap. `holes` are pages that it must never use.
-pub fn format(geometry: Geometry, holes: &[Range<u32>], prefix: &mut [u64]) {
+/// Writes the leading words of an empty heap. `gaps` are pages that it must never use.
+pub fn format(geometry: Geometry, gaps: &[Range<u32>], prefix: &mut [u64]) {
     prefix.fill(0);
-    let padding = geometry.pages..(geometry.leaves + BITMAP_PADDING) * 64;
-    for page in holes.iter().cloned().chain([padding]).flatten() {
+    let padding = geometry.pages..(geometry.bitmap_words() + BITMAP_PADDING) * 64;
+    for page in gaps.iter().cloned().chain([padding]).flatten() {
         let word = &mut prefix[global::bitmap(page / 64).0 as usize];
-        let is_new_hole = page < geometry.pages && *word & bits::bit(page) == 0;
+        let is_new_gap = page < geometry.pages && *word & bits::bit(page) == 0;
         *word |= bits::bit(page);
-        prefix[global::HOLES.0 as usize] += u64::from(is_new_hole);
+        prefix[global::GAPS.0 as usize] += u64::from(is_new_gap);
     }
-    prefix[global::CLAIMED.0 as usize] = prefix[global::HOLES.0 as usize];
+    prefix[global::CLAIMED.0 as usize] = prefix[global::GAPS.0 as usize];
+    summary::format(geometry, Tree::Runs, prefix);
 }
 
 #[derive(Clone, Copy)]
@@ -88,19 +109,28 @@ impl<P: Platform> Pages<P> {
     }
 
     #[inline(always)]
-    pub fn free_runs(self, pages: Range<u32>, enough: u32) -> FreeRuns<impl Fn(u32) -> u64> {
-        FreeRuns::new(move |index| self.taken_bits(index), pages, enough)
+    pub fn is_taken(self, page: Page) -> bool {
+        self.taken_bits(page.0 / 64) & bits::bit(page.0) != 0
     }
 
-    /// Takes as much of the wish as is free from `first` on. Only inside the gate.
+    /// The free pages from `first` on, counted up to about `enough`.
+    #[inline(always)]
+    pub fn free_from(self, first: u32, enough: u32) -> u32 {
+        let mut runs = FreeRuns::new(|index| self.taken_bits(index), first..first + 1, enough);
+        runs.next().map_or(0, |run| run.end - run.start)
+    }
+
+    /// Takes as much of the request as is free from `first` on, with an update for each 64 pages.
+    /// Only between [`Pages::begin_claim`] and [`Pages::end_claim`].
     ///
     /// Words are taken in rising order, so of two claims that overlap, one gets past the other.
     #[inline(always)]
-    pub fn claim_at(self, first: u32, wish: Wish) -> Run {
-        let mut rest = first..(first + wish.most).min(self.geometry().pages);
-        if rest.end < first + wish.unit {
+    pub fn claim_at(self, first: u32, request: PageRequest) -> Run {
+        let mut rest = first..(first + request.most).min(self.geometry().pages);
+        if request.least == 0 || rest.end < first + request.least {
             return Run::NONE;
         }
+        let mut touched = first;
         while !rest.is_empty() {
             let (wanted, count) = first_word(&rest);
             let word = global::bitmap(rest.start / 64);
@@ -108,24 +138,38 @@ impl<P: Platform> Pages<P> {
             let taken = self.0.fetch(word, Update::Or(wanted), Acquire) & wanted;
             if taken != 0 {
                 let obstacle = bits::lowest(taken);
-                self.0
-                    .post(word, Update::And(!(wanted & !taken & u64::MAX << obstacle)));
+                let beyond = wanted & !taken & u64::MAX << obstacle;
+                if beyond != 0 {
+                    self.0.post(word, Update::And(!beyond));
+                    touched = rest.start + count;
+                }
                 rest.start = rest.start / 64 * 64 + obstacle;
                 break;
             }
             rest.start += count;
         }
-        let pages = wish.trim(rest.start - first);
-        self.unclaim(first + pages..rest.start);
-        Run {
-            first: Page(first),
-            pages,
+        let run = Run::of(first..first + request.trim(rest.start - first));
+        self.undo_claim(run.end()..rest.start, touched.max(rest.start));
+        run
+    }
+
+    /// Gives back pages of the caller's claim that it has not used. A search may have seen them
+    /// taken, as far as `touched`, and lowered their hints.
+    #[inline(always)]
+    pub fn undo_claim(self, pages: Range<u32>, touched: u32) {
+        if pages.start < touched {
+            self.undo_claim_outlined(pages, touched);
         }
     }
 
-    /// Gives back pages that the caller claimed and never used. Only inside the gate.
+    #[inline(never)]
+    fn undo_claim_outlined(self, pages: Range<u32>, touched: u32) {
+        self.clear(pages.clone());
+        Summary(self.0, Tree::Runs).raise(pages.start / 64, (touched - 1) / 64);
+    }
+
     #[inline(always)]
-    pub fn unclaim(self, mut pages: Range<u32>) {
+    fn clear(self, mut pages: Range<u32>) {
         while !pages.is_empty() {
             let (owned, count) = first_word(&pages);
             self.0
@@ -134,34 +178,24 @@ impl<P: Platform> Pages<P> {
         }
     }
 
-    /// Claims multiples of `cell` pages where the rover stood at the `gate`, or at its next places,
-    /// or by a search.
-    #[inline(always)]
-    pub fn claim(self, gate: Gate, wish: Wish, cell: u32, free: u32) -> Run {
-        let (mut rover, mut turn) = (gate.rover(), 1);
-        loop {
-            let run = self.claim_at(rover, wish);
-            if run.pages != 0 {
-                return run;
-            }
-            if turn == ROVER_TURNS || rover >= self.geometry().pages {
-                return self.search(wish, Grid::of(gate, cell), free, rover);
-            }
-            (rover, turn) = (self.rove(wish.most), turn + 1);
-        }
+    /// Frees a run. Whatever the caller has acquired or written comes before the next claim of it.
+    #[inline(never)]
+    pub fn release(self, run: Run) {
+        self.release_inlined(run);
     }
 
-    /// Frees a run. Whatever the caller has acquired or written comes before the next claim of it.
+    /// The same, for `Slabs::settle`, which must call nothing.
     #[inline(always)]
-    pub fn release(self, run: Run) {
-        // Acquires the counts of the slab's other frees, and releases to `claim_at`.
+    pub fn release_inlined(self, run: Run) {
+        debug_assert!(run.pages != 0 && run.end() <= self.geometry().pages);
+        // Acquires the other frees to these pages, through their count, and releases to `claim_at`.
         self.0.fence(AcqRel);
-        self.unclaim(run.first.0..run.first.0 + run.pages);
-        // A survey that counts these pages as released must find them free.
+        self.clear(run.first.0..run.end());
+        Summary(self.0, Tree::Runs).raise_inlined(run.first.0 / 64, (run.end() - 1) / 64);
+        // A thread that counts these pages as free must find them.
         self.0.fence(Release);
-        self.0.post(
-            global::released(bits::scatter(run.first.0) >> 8),
-            Update::Add(run.pages.into()),
-        );
+        let stripe = bits::scatter(run.first.0) >> 8;
+        self.0
+            .post(global::released(stripe), Update::Add(run.pages.into()));
     }
 }

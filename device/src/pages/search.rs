@@ -1,90 +1,123 @@
-//! Looking for free pages where the rover found none.
+//! The search for a free run that misses none.
 
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
 
-use super::runs::longest_free_run;
-use super::{Grid, Pages, Run, Wish};
-use crate::bits::{self, Field};
-use crate::geometry::global;
+use super::{FreeRuns, PageRequest, Pages, Run};
+use crate::layout::{Tree, bits};
 use crate::platform::Platform;
-
-/// Looks at random places before a search sweeps the bitmap.
-const PROBES: u32 = 6;
-const PROBE_PAGES: u32 = 256;
-/// What a sweep reads before it asks whether to go on.
-const STRETCH_PAGES: u32 = 4096;
-
-/// The longest free run, as the last survey found it.
-const LONGEST_FIRST: Field = Field::first(32);
-const LONGEST_PAGES: Field = LONGEST_FIRST.then(32);
+use crate::platform::deal::{Deal, LineUp, Want};
+use crate::platform::team::{Team, Warp};
+use crate::policy::LONG_RUN_PAGES;
+use crate::summary::{Key, Summary, Sweep, Visit};
 
 impl<P: Platform> Pages<P> {
-    /// Claims any run that suits. Only inside the gate. It can miss one, so only a survey can say
-    /// that there is none.
+    /// The number of the heap's first page in the address space, which alignments count from.
+    #[inline(always)]
+    pub fn origin(self) -> u32 {
+        let descriptor = self.0.descriptor();
+        (descriptor.first_page >> descriptor.geometry.page_shift) as u32
+    }
+
+    /// Visits the sweep's next leaf, and claims a run there for each lane that it can.
     ///
-    /// Random places in the low part of the heap come first, so that searches seldom meet.
+    /// `slack` is one less than the lane's alignment. A lane may ask for more than the least only
+    /// if no other asks for any.
     #[inline(never)]
-    pub fn search(self, wish: Wish, grid: Grid, free: u32, seed: u32) -> Run {
-        let pages = self.geometry().pages;
-        if free < wish.unit {
-            return Run::NONE;
-        }
-        let window = (2 * (pages - free) + PROBE_PAGES).min(pages);
-        let (mut random, mut from, mut swept) = (seed, 0, 0);
-        let mut look = if pages <= PROBE_PAGES { PROBES } else { 0 };
-        while swept < pages {
-            if look <= PROBES {
-                random = bits::scatter(random);
-                from = bits::within(random, window) / 64 * 64;
+    pub(super) fn search(
+        self,
+        team: Warp<P>,
+        sweep: &mut Sweep,
+        request: PageRequest,
+        slack: u32,
+    ) -> Run {
+        let (want, mut run) = (
+            Want {
+                length: request.least,
+                slack,
+            },
+            Run::NONE,
+        );
+        let key = Key(team.max(sweep.key_for(want).0));
+        sweep.step(team, Summary(self.0, Tree::Runs), key, |leaf| {
+            let (visit, place) = self.deal_runs(team, leaf, want);
+            if let Some(first) = place {
+                run = self.claim_at(first, request);
             }
-            let starts = if look < PROBES {
-                from..(from + PROBE_PAGES).min(pages)
-            } else if let Some(last_look) = self.short_cut(wish) {
-                swept = pages;
-                last_look
+            // Other claims take no lock.
+            let has_lost = place.is_some() & (run.pages == 0);
+            if team.any(has_lost) {
+                Visit::BLOCKED
             } else {
-                let stretch = from..(from + STRETCH_PAGES.min(pages - swept)).min(pages);
-                swept += stretch.end - from;
-                from = if stretch.end == pages { 0 } else { stretch.end };
-                stretch
-            };
-            for free_run in self.free_runs(starts, 2 * wish.most) {
-                if free_run.end - free_run.start >= wish.unit
-                    && let Some(first) = grid.place(free_run, wish)
-                {
-                    let run = self.claim_at(first, wish);
-                    if run.pages != 0 {
-                        return run;
-                    }
-                }
+                visit
             }
-            look += 1;
-        }
-        Run::NONE
+        });
+        run
     }
 
-    /// Ends a long sweep that a survey waits for, or that the last survey makes unlikely to pay: the
-    /// next reads the bitmap once for everybody. Returns where the last one found its longest run,
-    /// so that no search misses a run that keeps it from being refused.
+    /// The first free run from `page` on that touches a word of the bitmap, followed for about
+    /// `enough` pages each way. It is empty and past the word if there is none.
     #[inline(always)]
-    fn short_cut(self, wish: Wish) -> Option<Range<u32>> {
-        if self.geometry().pages <= STRETCH_PAGES {
-            return None;
+    fn next_run(self, leaf: u32, page: u32, enough: u32) -> Range<u32> {
+        let end = 64 * (leaf + 1);
+        match FreeRuns::new(|index| self.taken_bits(index), page..end, enough).next() {
+            Some(run) if run.start == 64 * leaf => {
+                run.start - self.free_before(leaf, enough)..run.end
+            }
+            run => run.unwrap_or(end..end),
         }
-        let (gate, longest) = (self.gate(), self.0.load(global::LONGEST_RUN, Relaxed));
-        let was_too_short = gate.is_tight() && LONGEST_PAGES.get(longest) < wish.unit;
-        let first = LONGEST_FIRST.get(longest);
-        (gate.is_closed() || was_too_short).then_some(first..first + 1)
     }
 
-    /// Finds the longest free run, keeps its place for searches, and returns its length.
+    /// Deals out the free runs that touch a word of the bitmap. It follows none much further than
+    /// the team can use, so its loads grow with the requests and not with the heap.
     #[inline(always)]
-    pub fn measure_longest_run(self) -> u32 {
-        let longest = longest_free_run(|index| self.taken_bits(index), self.geometry().leaves);
-        let pages = longest.end - longest.start;
-        let word = LONGEST_FIRST.of(longest.start) | LONGEST_PAGES.of(pages);
-        self.0.store(global::LONGEST_RUN, word, Relaxed);
+    fn deal_runs(self, team: Warp<P>, leaf: u32, want: Want) -> (Visit, Option<u32>) {
+        let line_up = LineUp::of(team, want.length + want.slack);
+        let enough = line_up.total.max(LONG_RUN_PAGES);
+        let mut deal = Deal::new(want, line_up, self.origin());
+        let (mut page, mut is_cut) = (64 * leaf, false);
+        while page < 64 * (leaf + 1) {
+            let mut run = 0..0;
+            if team.lane() == team.leader() {
+                run = self.next_run(leaf, page, enough);
+            }
+            let start = team.shuffle(run.start, team.leader());
+            page = team.shuffle(run.end, team.leader());
+            is_cut |= page - start >= enough;
+            deal.offer(team, start..page);
+        }
+        let left = if is_cut {
+            Key::UNKNOWN
+        } else {
+            Key::of(deal.longest_left)
+        };
+        let next = if deal.end != 0 { leaf } else { page / 64 };
+        (
+            Visit {
+                left,
+                next: Some(next),
+            },
+            deal.place,
+        )
+    }
+
+    /// The free pages just before a word of the bitmap, counted up to about `enough`.
+    #[inline(always)]
+    fn free_before(self, index: u32, enough: u32) -> u32 {
+        let mut pages = 0;
+        while pages < enough {
+            // Four loads in flight cost one round trip.
+            let load = |back: u32| {
+                index
+                    .checked_sub(back + pages / 64)
+                    .map_or(u64::MAX, |it| self.taken_bits(it))
+            };
+            for taken in [1, 2, 3, 4].map(load) {
+                if taken != 0 {
+                    return pages + 63 - bits::highest(taken);
+                }
+                pages += 64;
+            }
+        }
         pages
     }
 }

@@ -1,13 +1,13 @@
 //! All that the allocator asks of the machine under it.
 
+pub mod deal;
 #[cfg(target_arch = "nvptx64")]
 pub mod ptx;
 pub mod team;
 
 use core::sync::atomic::Ordering;
 
-use crate::descriptor::Descriptor;
-use crate::geometry::ROW;
+use crate::layout::{Descriptor, ROW, Word};
 
 /// A set of lanes of one warp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,11 @@ pub struct LaneMask(pub u32);
 
 impl LaneMask {
     pub(crate) const ALL: Self = Self(u32::MAX);
+
+    #[inline(always)]
+    pub(crate) fn only(lane: u32) -> Self {
+        Self(1 << lane)
+    }
 
     #[inline(always)]
     pub(crate) fn count(self) -> u32 {
@@ -67,10 +72,6 @@ impl core::ops::BitAnd for LaneMask {
         Self(self.0 & other.0)
     }
 }
-
-/// The index of a 64-bit word of metadata.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Word(pub u32);
 
 /// A read-modify-write of a [`Word`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,22 +2,13 @@
 //!
 //! Atomics are inline PTX because both Rust compilers for this target drop their orderings.
 
-use core::arch::{asm, global_asm};
+use core::arch::asm;
 use core::mem::offset_of;
 use core::sync::atomic::Ordering;
 
-use super::{LaneMask, Platform, ThreadId, Update, Word};
-use crate::descriptor::{Descriptor, Options};
-use crate::geometry::{Geometry, ROW};
-
-// Constant memory, since an acquire empties the cache that would hold a global.
-global_asm!(
-    ".weak .const .align 8 .b8 WARPHEAP_DESCRIPTOR[{bytes}];",
-    concat!(".weak .const .b8 ", crate::descriptor::version_symbol!(), ";"),
-    // `warpheap-build` may fill this in. It is always there, since tools report a failed look-up.
-    ".weak .global .align 8 .u64 WARPHEAP_UNSIZED_KERNELS[2];",
-    bytes = const size_of::<Descriptor>(),
-);
+use super::{LaneMask, Platform, ThreadId, Update};
+use crate::layout::{Descriptor, Geometry, Options, ROW, Word};
+use crate::policy;
 
 /// The calling GPU thread.
 #[derive(Clone, Copy)]
@@ -143,27 +134,12 @@ impl Platform for Gpu {
             first_page: described!(reg64 u64, first_page),
             mailbox: described!(reg64 u64, mailbox),
             fast_span: described!(reg64 u64, fast_span),
-            slab_limit: described!(reg32 u32, slab_limit),
+            class_limit: described!(reg32 u32, class_limit),
             options: Options::from_bits_retain(described!(reg32 u32, options)),
             geometry: described_geometry!(
-                page_shift,
-                pages,
-                class_bits,
-                classes,
-                shards,
-                cursors_at,
-                cursor_row,
-                tallies_at,
-                tally_words,
-                failures_at,
-                lists_at,
-                leaves,
-                list_words,
-                entries_at,
-                states_at,
-                rows_shift,
-                live_at,
-                live_words
+                page_shift, pages, class_bits, classes, shards, runs_at, holes_at, slabs_at,
+                classes_at, cursors_at, cursor_row, counts_at, entries_at, states_at, rows_shift,
+                live_at, live_words, cells_at
             ),
         };
         let Geometry {
@@ -174,7 +150,9 @@ impl Platform for Gpu {
         // SAFETY: no geometry has more. Knowing it saves a mask before each shift.
         unsafe {
             core::hint::assert_unchecked(
-                page_shift <= 16 && class_bits <= 5 && descriptor.geometry.rows_shift < 32,
+                (9..=16).contains(&page_shift)
+                    && class_bits <= 5
+                    && descriptor.geometry.rows_shift < 32,
             )
         };
         descriptor
@@ -331,21 +309,23 @@ impl Platform for Gpu {
 
     #[inline(always)]
     fn pause(self) {
-        effect!("nanosleep.u32 200;");
+        self.back_off(0);
     }
 
-    /// Up to 26 µs. With a limit of 0.8 ms, churn in too small a heap is mostly slower, and
-    /// doubling at every try oversleeps the end of a fill.
     #[inline(always)]
     fn back_off(self, tries: u32) {
-        effect!("nanosleep.u32 {0};", in(reg32) 200_u32 << (tries / 4).min(7));
+        effect!("nanosleep.u32 {0};", in(reg32) policy::back_off_nanoseconds(tries));
     }
 
     /// From the launch's shape and not the SM, so that a launch repeated meets the same cursors.
     #[inline(always)]
     fn warp_hint(self) -> u32 {
-        let block = special!("ctaid.x").wrapping_add(special!("ctaid.y").wrapping_mul(37));
-        block.wrapping_add((special!("tid.x") >> 5).wrapping_mul(67))
+        let step = |outer: u32, size: u32, inner: u32| outer.wrapping_mul(size).wrapping_add(inner);
+        let block = step(special!("ctaid.z"), 37, special!("ctaid.y"));
+        let block = step(block, 37, special!("ctaid.x"));
+        let row = step(special!("tid.z"), special!("ntid.y"), special!("tid.y"));
+        let thread = step(row, special!("ntid.x"), special!("tid.x"));
+        step(thread / 32, 67, block)
     }
 
     #[inline(always)]

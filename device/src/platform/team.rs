@@ -25,6 +25,42 @@ pub trait Team: Copy {
         u64::from(self.shuffle((value >> 32) as u32, from)) << 32 | u64::from(low)
     }
 
+    #[inline(always)]
+    fn leader(self) -> u32 {
+        self.lanes().lowest()
+    }
+
+    /// Runs `work` in the leader alone, and gives every lane its result.
+    #[inline(always)]
+    fn by_leader(self, work: impl FnOnce() -> u32) -> u32 {
+        let result = if self.lane() == self.leader() {
+            work()
+        } else {
+            0
+        };
+        self.shuffle(result, self.leader())
+    }
+
+    /// The greatest value that a lane passed. It takes a few steps, and at most one for each lane.
+    #[inline(always)]
+    fn max(self, value: u32) -> u32 {
+        let mut greater = self.lanes();
+        loop {
+            let most = self.shuffle(value, greater.highest());
+            greater = self.ballot(value > most);
+            if greater.is_empty() {
+                return most;
+            }
+        }
+    }
+
+    /// The lanes of `group` that come after the caller, up to the next that `leads`.
+    #[inline(always)]
+    fn followers(self, group: LaneMask, leads: bool) -> LaneMask {
+        let later = group.above(self.lane());
+        later.before(self.ballot(leads) & later)
+    }
+
     /// How many lanes of `group` come before the caller.
     #[inline(always)]
     fn rank(self, group: LaneMask) -> u32 {
@@ -53,6 +89,14 @@ pub(crate) use with_team;
 
 #[derive(Clone, Copy)]
 pub struct Warp<P>(pub P, pub LaneMask);
+
+impl<P: Platform> Warp<P> {
+    /// The caller as a team of one, for code that is compiled once for teams of any size.
+    #[inline(always)]
+    pub fn alone(platform: P) -> Self {
+        Self(platform, LaneMask::only(platform.lane()))
+    }
+}
 
 impl<P: Platform> Team for Warp<P> {
     #[inline(always)]

@@ -1,13 +1,17 @@
-//! The two words that describe a slab.
+//! The two words that describe a page and a slab.
 
-use crate::bits::{self, Field};
-use crate::geometry::{Class, GRAIN, Geometry, Page};
+use crate::layout::bits::{self, Field};
+use crate::layout::{Class, GRAIN, Geometry, Page};
+use crate::pages::Idle;
+use crate::policy;
 
 const GRAINS: Field = Field::first(17);
 const DISTANCE: Field = GRAINS.then(6);
-const HELD: Field = DISTANCE.then(13);
+const MIXED: Field = DISTANCE.then(1);
+/// A free lowers it after its grains can be used again, so for a while it may exceed the page.
+const USED: Field = MIXED.then(32);
 
-/// What a page knows of its slab. Zero in a free page, and inside a large block.
+/// What a page is used for. Zero in a free page, and in one that lies wholly inside a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry(pub u64);
 
@@ -18,26 +22,25 @@ impl Entry {
     /// What to add to an entry for the slab's next page.
     pub const NEXT_PAGE: u64 = DISTANCE.of(1);
 
-    /// What to add to the entry of a slab's first page for each of its blocks in quarantine.
-    pub const ONE_HELD: u64 = HELD.of(1);
-
-    #[inline(always)]
-    pub fn held(self) -> u32 {
-        HELD.get(self.0)
-    }
-
-    #[inline(always)]
-    pub fn without_held(self) -> Self {
-        Self(self.0 & !HELD.mask())
-    }
-
     /// For the page that is `distance` after the slab's first.
     #[inline(always)]
     pub fn new(stride: u32, distance: u32) -> Self {
         Self(GRAINS.of(stride / GRAIN) | DISTANCE.of(distance))
     }
 
-    /// The stride, in grains.
+    /// For a mixed page in which blocks cover so many grains.
+    #[inline(always)]
+    pub const fn mixed(used: u32) -> Self {
+        Self(MIXED.mask() | USED.of(used))
+    }
+
+    /// What to add to an entry for so many more grains in blocks.
+    #[inline(always)]
+    pub fn using(grains: u32) -> u64 {
+        USED.of(grains)
+    }
+
+    /// The stride, in grains. Zero if the page is in no slab.
     #[inline(always)]
     pub fn grains(self) -> u32 {
         GRAINS.get(self.0)
@@ -52,70 +55,86 @@ impl Entry {
     pub fn head(self, page: Page) -> Page {
         Page(page.0 - self.distance())
     }
+
+    #[inline(always)]
+    pub fn is_mixed(self) -> bool {
+        MIXED.is_set(self.0)
+    }
+
+    /// The grains that blocks cover, in a page that is mixed or about to be.
+    #[inline(always)]
+    pub fn used(self) -> u32 {
+        USED.get(self.0)
+    }
+
+    #[inline(always)]
+    pub fn idle(self, geometry: Geometry) -> Idle {
+        let unused = geometry.page_grains().saturating_sub(self.used());
+        let parts = geometry.pages_in(unused * policy::PARTS_OF_A_PAGE);
+        Idle::in_holes(if self.is_mixed() { parts } else { 0 })
+    }
 }
 
-const FREE: Field = Field::first(13);
-const SLOTS: Field = FREE.then(13);
-const WATCHED: Field = SLOTS.then(1);
-const SAMPLED: Field = WATCHED.then(1);
+const FREED: Field = Field::first(13);
+const SLOTS: Field = FREED.then(13);
+const DISSOLVING: Field = SLOTS.then(1);
+const SAMPLED: Field = DISSOLVING.then(1);
 const LARGE: Field = SAMPLED.then(1);
 const CLASS: Field = LARGE.then(9);
-/// A large block's pages, or a stamp that tells a slab from earlier ones in its place.
-const DETAIL: Field = CLASS.then(26);
+const SHARD: Field = CLASS.then(9);
+/// Tells a slab from earlier ones in its place.
+const STAMP: Field = SHARD.then(17);
+/// A large block has these in place of the last three.
+const QUARANTINED: Field = LARGE.then(1);
+const PAGES: Field = QUARANTINED.then(23);
 
-/// A slab's class and count. It says all that a taker must know, so ABA does no harm to a CAS.
+/// A slab's class, and the count of its slots that are done with. Zero where no slab starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct State(pub u64);
 
 impl State {
-    pub const WATCHED: u64 = WATCHED.mask();
+    pub const DISSOLVING: u64 = DISSOLVING.mask();
+    pub const QUARANTINED: u64 = QUARANTINED.mask();
 
-    /// A slab with every slot promised.
+    /// A slab whose every slot is reserved for the cursor of `shard`.
     #[inline(always)]
-    pub fn new(class: Class, slots: u32, watched: bool, stamp: u32) -> Self {
-        Self(SLOTS.of(slots) | WATCHED.of(watched.into()) | CLASS.of(class.0) | DETAIL.of(stamp))
+    pub fn new(class: Class, slots: u32, shard: u32, stamp: u32) -> Self {
+        Self(SLOTS.of(slots) | CLASS.of(class.0) | SHARD.of(shard) | STAMP.of(stamp & STAMP.most()))
     }
 
     /// The same, for the slab at `head`, which may fall into the sample.
     #[inline(always)]
     pub fn placed(self, geometry: Geometry, head: Page) -> Self {
-        let is_sampled = bits::scatter(head.0) >> 8 & (geometry.sampling() - 1) == 0;
+        let is_sampled = bits::scatter(head.0) >> 8 & (policy::sampling(geometry.pages) - 1) == 0;
         Self(self.0 | SAMPLED.of(is_sampled.into()))
     }
 
     /// A large block is a slab of one slot.
     #[inline(always)]
     pub fn large(pages: u32) -> Self {
-        Self(SLOTS.of(1) | LARGE.mask() | DETAIL.of(pages))
+        Self(SLOTS.of(1) | LARGE.mask() | PAGES.of(pages))
     }
 
-    /// Slots neither live nor promised. Adding to the word adds to this.
+    /// Slots that were freed, or that their cursor gave back. Adding to the word adds to this.
     #[inline(always)]
-    pub fn free(self) -> u32 {
-        FREE.get(self.0)
+    pub fn freed(self) -> u32 {
+        FREED.get(self.0)
     }
 
     #[inline(always)]
-    pub fn with_free(self, free: u32) -> Self {
-        Self(self.0 & !FREE.mask() | FREE.of(free))
+    pub fn after_freeing(self, slots: u32) -> Self {
+        debug_assert!(self.freed() + slots <= self.slots());
+        Self(self.0 + u64::from(slots))
     }
 
-    /// Zero if no slab starts here.
     #[inline(always)]
     pub fn slots(self) -> u32 {
         SLOTS.get(self.0)
     }
 
-    /// Whether changes to the count also go into the class's spare tally.
     #[inline(always)]
-    pub fn is_watched(self) -> bool {
-        WATCHED.is_set(self.0)
-    }
-
-    /// Whether it goes into the class's half-free tally.
-    #[inline(always)]
-    pub fn is_sampled(self) -> bool {
-        SAMPLED.is_set(self.0)
+    pub fn is_dissolving(self) -> bool {
+        DISSOLVING.is_set(self.0)
     }
 
     #[inline(always)]
@@ -124,47 +143,50 @@ impl State {
     }
 
     #[inline(always)]
+    pub fn is_quarantined(self) -> bool {
+        self.is_large() && QUARANTINED.is_set(self.0)
+    }
+
+    #[inline(always)]
     pub fn class(self) -> Class {
         Class(CLASS.get(self.0))
     }
 
-    /// A wholly free slab belongs to the thread that made it so, which is giving its pages back.
     #[inline(always)]
-    pub fn is_retired(self) -> bool {
-        self.free() == self.slots()
+    pub fn shard(self) -> u32 {
+        SHARD.get(self.0)
     }
 
-    /// Whether slots may be taken from it, which is when it belongs on its class's list.
+    /// Unless it is dissolving, such a slab belongs to the thread that freed its last slot.
     #[inline(always)]
-    pub fn has_room(self) -> bool {
-        self.free() != 0 && !self.is_retired()
+    pub fn is_spent(self) -> bool {
+        self.freed() == self.slots()
     }
 
-    /// What it adds to its class's half-free tally.
     #[inline(always)]
-    pub fn half_free_pages(self, geometry: Geometry) -> u32 {
-        let counts = self.is_sampled() && 2 * self.free() >= self.slots() && !self.is_retired();
-        if counts {
-            geometry.sampling() * self.pages(geometry)
-        } else {
-            0
+    pub fn idle(self, geometry: Geometry) -> Idle {
+        let is_half_free = 2 * self.freed() >= self.slots() && !self.is_spent();
+        if SAMPLED.is_set(self.0) && is_half_free && !self.is_dissolving() {
+            return Idle::in_half_free_slabs(
+                policy::sampling(geometry.pages) * self.pages(geometry),
+            );
         }
+        Idle(0)
     }
 
-    /// Whether that many more free slots concern anything but this word.
+    /// Whether freeing that many more slots concerns anything but this word.
     #[inline(always)]
     pub fn is_moved_by(self, freed: u32) -> bool {
-        let (from, to, slots) = (self.free(), self.free() + freed, self.slots());
+        let (from, to, slots) = (self.freed(), self.freed() + freed, self.slots());
         (from == 0)
             | (to == slots)
-            | ((2 * from < slots) & (2 * to >= slots) & self.is_sampled())
-            | self.is_watched()
+            | ((2 * from < slots) & (2 * to >= slots) & SAMPLED.is_set(self.0))
     }
 
     #[inline(always)]
     pub fn pages(self, geometry: Geometry) -> u32 {
         if self.is_large() {
-            DETAIL.get(self.0)
+            PAGES.get(self.0)
         } else {
             geometry.pages_for(self.slots() * geometry.stride(self.class()))
         }

@@ -62,7 +62,7 @@ impl Holdings {
         if !origin.options.contains(Options::CHECKED) {
             return Ok(Self::counted(snapshot));
         }
-        let (starts, tags): (Vec<_>, Vec<_>) = (metadata.taken_slots())
+        let (starts, tags): (Vec<_>, Vec<_>) = (metadata.blocks().map(|block| block.bytes()))
             .map(|slot| {
                 (
                     first_page + slot.start,

@@ -35,7 +35,7 @@ impl Demand {
 
 /// The pages and slots of a slab for blocks of `bytes`, and their class if they share slabs.
 fn slab(bytes: u64, geometry: Geometry) -> (f64, f64, Option<Class>) {
-    if bytes <= geometry.slab_limit().into() {
+    if bytes <= geometry.class_limit().into() {
         let (class, stride) = geometry.classify(bytes as u32);
         if !geometry.is_whole_pages(stride) {
             let shape = geometry.shape(stride);
@@ -56,8 +56,7 @@ fn pages_needed(demands: &[Demand], geometry: Geometry) -> f64 {
         .map(|class| {
             let ((pages, slots, shared), _) = class[0];
             let slabs = (class.iter().map(|(_, count)| count).sum::<f64>() / slots).ceil();
-            let cursors =
-                |class| (geometry.shards() >> geometry.narrowing(geometry.stride(class))).max(1);
+            let cursors = |_| (geometry.shards() >> 3).max(1);
             let stranded = (STRANDED_SLABS * f64::from(shared.map_or(0, cursors)))
                 .min(slabs - 1.0)
                 .max(0.0);
@@ -160,9 +159,8 @@ fn marked_demands(snapshot: &Snapshot) -> Vec<Demand> {
 /// Classes may have had their own peaks at different times. Each keeps the slots that it pins now,
 /// as far as it ever used them, and a share of what else was held at the peak.
 fn counted_demands(snapshot: &Snapshot) -> Vec<Demand> {
-    let page_bytes = snapshot.origin.geometry.page_bytes();
     let held = rows(snapshot).map(|(_, stride, count)| {
-        let pinned = count.peak_demand.min(count.pages * page_bytes);
+        let pinned = count.peak_demand.min(count.live_bytes + count.idle_bytes);
         (stride, pinned as f64, (count.peak_demand - pinned) as f64)
     });
     let held: Vec<_> = held.collect();

@@ -5,7 +5,9 @@
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use warpheap_device::internal::{Attempt, Errand, Gpu, Heap, LaneMask, Platform, Update, Word};
+use warpheap_device::internal::{
+    AllocResult, FreeWork, Gpu, Heap, LaneMask, Platform, Update, Word,
+};
 
 const WORD: Word = Word(7);
 
@@ -53,19 +55,14 @@ probes! {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn attempt(size: usize, align: usize) -> Attempt {
-    Heap::new(Gpu).attempt(size, align)
+extern "C" fn alloc_fast(size: usize, align: usize) -> AllocResult {
+    Heap::new(Gpu).alloc_fast(size, align)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn retake(size: usize, align: usize, attempt: Attempt) -> Attempt {
-    Heap::new(Gpu).retake(size, align, attempt)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn begin_free(block: *mut u8) -> Errand {
+unsafe extern "C" fn free_fast(block: *mut u8) -> FreeWork {
     // SAFETY: the caller owns the block.
-    unsafe { Heap::new(Gpu).begin_free(block) }
+    unsafe { Heap::new(Gpu).free_fast(block) }
 }
 
 /// Brings in all the rest of the allocator.

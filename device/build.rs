@@ -1,0 +1,41 @@
+//! Hashes the code that gives the metadata its meaning, so that a host can refuse kernels that were
+//! built from other code with the same version number.
+
+use std::path::Path;
+use std::{fs, io};
+
+/// The layers that read or write the metadata or the mailbox.
+const LAYERS: [&str; 10] = [
+    "layout", "mailbox", "summary", "pages", "slabs", "mixed", "cursors", "reclaim", "heap",
+    "debug",
+];
+
+/// FNV-1a, which unlike the standard library's hashers is the same in every compiler.
+fn mix(hash: u64, byte: u8) -> u64 {
+    (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+}
+
+/// Leaves out comments and white space. No string in these layers has two slashes.
+fn hash_folder(mut hash: u64, folder: &Path) -> io::Result<u64> {
+    let files = fs::read_dir(folder)?.map(|file| Ok(file?.path()));
+    let mut files = files.collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| file.extension() == Some("rs".as_ref()));
+    files.sort();
+    for file in files {
+        for line in fs::read_to_string(file)?.lines() {
+            let code = line.split_once("//").map_or(line, |(code, _)| code);
+            hash = code.split_whitespace().flat_map(str::bytes).fold(hash, mix);
+        }
+    }
+    Ok(hash)
+}
+
+fn main() -> io::Result<()> {
+    let mut hash = 0xcbf2_9ce4_8422_2325;
+    for layer in LAYERS {
+        println!("cargo::rerun-if-changed=src/{layer}");
+        hash = hash_folder(hash, &Path::new("src").join(layer))?;
+    }
+    println!("cargo::rustc-env=WARPHEAP_LAYOUT_HASH={hash:016X}");
+    Ok(())
+}

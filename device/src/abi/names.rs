@@ -1,0 +1,20 @@
+//! The functions that `warpheap-build` looks for in a module's PTX, by their names in `Heap`.
+
+/// A whole call, where the fast path is not inlined.
+pub const FAST_PATHS: &[&str] = &["allocate_outlined", "free_outlined"];
+
+/// Functions that need many registers.
+pub const SLOW_PATHS: &[&str] = &[
+    "alloc_slow_outlined",
+    "free_slow_outlined",
+    "refuse_alignment",
+];
+
+/// Functions that call nothing, and need about as many registers as an inlined fast path.
+pub const SMALL_PATHS: &[&str] = &["settle_outlined"];
+
+/// What only the slow paths call. A module with these and without those has been misread.
+pub const LAYER_BELOW: &[&str] = &["find_room", "free_slow"];
+
+/// `GlobalAlloc::realloc`.
+pub const REALLOC: &[&str] = &["realloc"];

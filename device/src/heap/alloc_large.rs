@@ -1,0 +1,36 @@
+//! Blocks that are runs of pages.
+
+use super::Allocator;
+use crate::pages::{PageRequest, PageStats, Pages, Placement};
+use crate::platform::Platform;
+use crate::platform::deal::{LineUp, Want};
+use crate::platform::team::{Team, Warp};
+use crate::slabs::Slabs;
+
+impl<P: Platform> Allocator<P> {
+    /// One try at a run for each lane that wants one. `stats` are the leader's.
+    #[inline(always)]
+    pub(super) fn alloc_large(
+        self,
+        team: Warp<P>,
+        want: Want,
+        stats: PageStats,
+        placement: &mut Placement,
+    ) -> u64 {
+        let (pages, request) = (Pages(self.0), PageRequest::exactly(want.length));
+        let run = pages.claim(team, placement, stats, request, want.slack);
+        if run.pages != 0 {
+            Slabs(self.0).create_large(run);
+        }
+        let claimed = LineUp::of(team, run.pages).total;
+        team.sync();
+        if team.lane() == team.leader() {
+            pages.end_claim(claimed);
+        }
+        if run.pages != 0 {
+            self.address(run.first, 0)
+        } else {
+            0
+        }
+    }
+}

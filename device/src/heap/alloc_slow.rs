@@ -1,0 +1,149 @@
+//! Allocation's slow path: from the cursor, through every other kind of room, to null.
+
+use core::sync::atomic::Ordering::AcqRel;
+
+use super::request::Need;
+use super::{AllocResult, Allocator, Request};
+use crate::layout::Tree;
+use crate::pages::{PageStats, Pages, Placement};
+use crate::platform::Platform;
+use crate::platform::team::{Team, Warp};
+use crate::policy;
+use crate::reclaim::Reclaim;
+use crate::summary::{Key, Roots, Sweep};
+
+/// What the whole team knows of the leader's [`PageStats`].
+struct View {
+    free: u32,
+    roots: Roots,
+    has_idle_holes: bool,
+    has_idle_slabs: bool,
+}
+
+impl View {
+    #[inline(always)]
+    fn shared(team: impl Team, stats: PageStats, pages: u32) -> Self {
+        let leads = team.lane() == team.leader();
+        Self {
+            free: team.shuffle(stats.free, team.leader()),
+            roots: Roots(team.shuffle_wide(stats.roots.0, team.leader())),
+            has_idle_holes: team.any(leads & stats.has_idle_holes(pages)),
+            has_idle_slabs: team.any(leads & stats.has_idle_slabs(pages)),
+        }
+    }
+}
+
+impl<P: Platform> Allocator<P> {
+    /// For every lane of an unfinished fast path. Returns the lane's block, or null.
+    #[inline(always)]
+    pub fn alloc_slow(self, request: Request, result: AllocResult, reports: bool) -> *mut u8 {
+        let team = Warp(self.0, result.unfinished());
+        let mut block = self.alloc_in_slab(team, request, result);
+        if team.any(block == 0) {
+            // A cursor closes before the heap is full.
+            let is_suspect = (block == 0)
+                & result.draw().0.is_closed()
+                & (request
+                    .class(self.geometry(), self.geometry().class_limit())
+                    .0
+                    != super::NO_CLASS);
+            if !(team.any(is_suspect) && self.is_plainly_full(team, request, block == 0)) {
+                block = self.find_room(team, request, block);
+            }
+            let has_failed = (block == 0) & reports & !request.is_optional();
+            if team.any(has_failed) {
+                self.refuse(team, request, has_failed);
+            }
+        }
+        team.sync();
+        block as *mut u8
+    }
+
+    /// Finds room for the lanes whose `block` is zero. All lanes share the work, and each turn
+    /// takes the first step that some lane can use.
+    #[inline(never)]
+    fn find_room(self, team: Warp<P>, request: Request, mut block: u64) -> u64 {
+        let (geometry, reclaim) = (self.geometry(), Reclaim(self.0));
+        let Need {
+            grains,
+            pages,
+            is_mixed,
+        } = request.need(geometry);
+        let ([mut holes, mut slabs, mut cursors], mut runs) = ([Sweep::NEW; 3], Placement::NEW);
+        let (mut stats, mut laps, mut waits) = (PageStats::NONE, 0, 0);
+        while team.any((block == 0) & (pages.length != 0)) {
+            let earlier = stats;
+            if team.lane() == team.leader() {
+                stats = Pages(self.0).stats();
+            }
+            let view = View::shared(team, stats, geometry.pages);
+            let (hole_key, run_key) = (holes.key_for(grains), runs.sweep.key_for(pages));
+            let has_pages = (block == 0) & (pages.length != 0) & (view.free >= pages.length);
+            let may_have_run = has_pages && view.roots.admit(Tree::Runs, run_key);
+            let may_have_hole =
+                (block == 0) & (grains.length != 0) && view.roots.admit(Tree::Holes, hole_key);
+            let [may_dissolve, may_drain] =
+                [Tree::Slabs, Tree::Cursors].map(|tree| view.roots.admit(tree, Key::ANY));
+            let fits_run = may_have_run & !runs.sweep.has_lapped(run_key);
+            let fits_hole = may_have_hole & !holes.has_lapped(hole_key);
+            let (wants_run, wants_hole) = (team.any(fits_run), team.any(fits_hole));
+            let can_dissolve = may_dissolve & !slabs.has_lapped(Key::ANY);
+            let is_crowded = holes.collisions >= policy::CROWDED_COLLISIONS;
+            let waiting = grains.only_if(block == 0);
+
+            let found = if team.any(fits_run & !is_mixed) {
+                // A large block: at the rover, or in the lowest free run.
+                let want = pages.only_if(fits_run & !is_mixed);
+                self.alloc_large(team, want, stats, &mut runs)
+            } else if view.has_idle_slabs & can_dissolve & (!wants_hole | is_crowded) {
+                // Idle slots before new pages.
+                reclaim.dissolve_slabs(team, &mut slabs);
+                holes.collisions = 0;
+                0
+            } else if wants_hole
+                && !(wants_run && self.prefers_new_pages(team, waiting, view.has_idle_holes, holes))
+            {
+                // A hole.
+                let key = Key(team.max(if fits_hole { hole_key.0 } else { 0 }));
+                self.alloc_in_hole(team, waiting, key, &mut holes)
+            } else if wants_run {
+                // New mixed pages.
+                self.alloc_in_new_pages(team, grains.only_if(fits_run), stats, &mut runs)
+            } else if may_drain & !cursors.has_lapped(Key::ANY) {
+                // Nothing fits, so take back what only other classes can use.
+                reclaim.drain_cursors(team, &mut cursors);
+                0
+            } else if can_dissolve {
+                reclaim.dissolve_slabs(team, &mut slabs);
+                0
+            } else {
+                // Null, if two looks in a row show no room, and no claim that may give pages back.
+                let leads = team.lane() == team.leader();
+                let has_moved = team.any(leads & !stats.is_like(earlier));
+                let may_have_room =
+                    team.any(may_have_run | may_have_hole) | may_dissolve | may_drain;
+                let awaits_claims =
+                    team.any(has_pages) & team.any(leads & (stats.rover.claims() != 0));
+                if has_moved | may_have_room {
+                    laps += 1;
+                } else if awaits_claims {
+                    waits += 1;
+                    self.0.back_off(waits);
+                } else {
+                    break;
+                }
+                if laps > policy::LAPS || waits > policy::MOST_WAITS {
+                    break;
+                }
+                [&mut holes, &mut runs.sweep, &mut slabs, &mut cursors]
+                    .into_iter()
+                    .for_each(Sweep::forget_laps);
+                // Room that is moving between two counts or trees shows in the next look.
+                self.0.fence(AcqRel);
+                0
+            };
+            block |= found;
+        }
+        block
+    }
+}

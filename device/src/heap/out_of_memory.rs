@@ -1,0 +1,89 @@
+//! The record of a request that gets null.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::request::Need;
+use super::{Allocator, Request};
+use crate::layout::{Class, Tree, global};
+use crate::mailbox::{LatestRefusal, Refusal, report_refusal};
+use crate::pages::Pages;
+use crate::platform::deal::Want;
+use crate::platform::team::{Team, Warp};
+use crate::platform::{Platform, Update};
+use crate::summary::{Key, Roots};
+
+impl<P: Platform> Allocator<P> {
+    /// Whether a few loads show that no lane that `is_waiting` can be served. A full heap answers
+    /// from here, since the search's registers would cost more to save than this does to run.
+    #[inline(always)]
+    pub(super) fn is_plainly_full(self, team: Warp<P>, request: Request, is_waiting: bool) -> bool {
+        let mut room = None;
+        if team.lane() == team.leader() {
+            room = Pages(self.0).settled_room();
+        }
+        if !team.any(room.is_some()) {
+            return false;
+        }
+        let (free, roots) = room.unwrap_or((0, Roots(0)));
+        let (free, roots) = (
+            team.shuffle(free, team.leader()),
+            Roots(team.shuffle_wide(roots.0, team.leader())),
+        );
+        let Need { grains, pages, .. } = request.need(self.geometry());
+        let admits =
+            |tree, want: Want| (want.length != 0) & roots.admit(tree, Key::of(want.length));
+        let has_room =
+            admits(Tree::Holes, grains) | admits(Tree::Runs, pages) & (free >= pages.length);
+        !team.any(is_waiting & (has_room | roots.has_any_to_reclaim()))
+    }
+
+    /// Counts the request of each lane that `has_failed`, and returns once the host can read of a
+    /// refusal.
+    #[inline(never)]
+    pub fn refuse(self, team: Warp<P>, request: Request, has_failed: bool) {
+        let geometry = self.geometry();
+        if !self.0.descriptor().is_attached() {
+            return;
+        }
+        let mut class = Class(geometry.classes);
+        if request.last_byte() < geometry.class_limit() as usize {
+            class = geometry.classify(request.last_byte() as u32 + 1).0;
+        } else if has_failed {
+            self.0
+                .post(global::LARGEST_REFUSAL, Update::Max(request.size as u64));
+        }
+        let failed = team.ballot(has_failed);
+        let group = team.matching(class.0) & failed;
+        if has_failed && team.rank(group) == 0 {
+            let stripe = self.0.warp_hint() & (geometry.failure_stripes() - 1);
+            self.0.post(
+                geometry.failures(class, stripe),
+                Update::Add(group.count().into()),
+            );
+        }
+        if team.lane() == failed.lowest() {
+            // A crowd's requests are mostly alike, and loads do not queue as updates do.
+            let latest = LatestRefusal(self.0.load(global::LATEST_REFUSAL, Relaxed));
+            if !latest.is_like(request.size as u64, self.0.launch_id()) {
+                let latest =
+                    LatestRefusal::of(&self.describe(request), geometry, self.0.launch_id());
+                self.0
+                    .fetch(global::LATEST_REFUSAL, Update::Swap(latest.0), Relaxed);
+            }
+            report_refusal(self.0, || self.describe(request));
+        }
+        team.sync();
+    }
+
+    #[inline(never)]
+    fn describe(self, request: Request) -> Refusal {
+        let stats = Pages(self.0).stats();
+        Refusal {
+            size: request.size as u64,
+            align: request.align as u64,
+            free_pages: stats.free,
+            idle_pages: stats.idle.hole_pages(),
+            thread: self.0.thread_id(),
+        }
+    }
+}

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use loom::cell::UnsafeCell;
-use warpheap_device::internal::GRAIN;
+
+/// The bytes that one cell stands for. Every block of a race starts at a multiple of it.
+pub(crate) const UNIT: usize = 128;
 
 /// Bytes that a call to `allocate` gave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,21 +28,22 @@ impl Block {
 
 pub struct Blocks {
     live: RefCell<BTreeSet<Block>>,
-    grains: RefCell<BTreeMap<usize, UnsafeCell<()>>>,
+    units: RefCell<BTreeMap<usize, UnsafeCell<()>>>,
 }
 
 impl Blocks {
     pub fn new(live: BTreeSet<Block>) -> Self {
         Self {
             live: RefCell::new(live),
-            grains: RefCell::default(),
+            units: RefCell::default(),
         }
     }
 
     pub fn write(&self, block: Block) {
-        let mut grains = self.grains.borrow_mut();
-        for grain in (block.address..block.address + block.size).step_by(GRAIN as usize) {
-            let cell = grains.entry(grain).or_insert_with(|| UnsafeCell::new(()));
+        assert!(block.address.is_multiple_of(UNIT), "{block:?} is too fine");
+        let mut units = self.units.borrow_mut();
+        for unit in (block.address..block.address + block.size).step_by(UNIT) {
+            let cell = units.entry(unit).or_insert_with(|| UnsafeCell::new(()));
             cell.with_mut(|_| ());
         }
     }

@@ -5,16 +5,18 @@ use std::sync::atomic::Ordering::{self, AcqRel, Relaxed, Release};
 
 use loom::thread::yield_now;
 use warpheap_device::internal::{
-    Descriptor, Heap, LaneMask, Platform, Survey, ThreadId, Update, Word, team,
+    Descriptor, Heap, LaneMask, Platform, ThreadId, Update, Word,
 };
 
 use crate::blocks::Block;
+use crate::memory::Polls;
 use crate::race::Execution;
+use crate::reports::Kind;
 use crate::stage::PAGE;
 use crate::warp::{Operation, Warp};
 
 /// A yield makes loom run another thread, which would hide the executions in which none runs
-/// during a survey and the refusal after it.
+/// while a request makes its last looks and is refused.
 const IGNORED_PAUSES: u32 = 2;
 
 /// One thread of a race.
@@ -25,6 +27,7 @@ pub struct Lane<'a> {
     lane: u32,
     /// The words that an acquiring fence would acquire through.
     read: RefCell<Vec<Word>>,
+    polls: RefCell<Polls>,
     calls: Cell<usize>,
     pauses: Cell<u32>,
 }
@@ -37,6 +40,7 @@ impl<'a> Lane<'a> {
             lanes,
             lane,
             read: RefCell::default(),
+            polls: RefCell::default(),
             calls: Cell::new(0),
             pauses: Cell::new(0),
         }
@@ -49,8 +53,26 @@ impl<'a> Lane<'a> {
 
     /// Allocates a block and writes to all of it.
     pub fn allocate(&self, size: usize) -> Option<Block> {
-        let block = Block::new(Heap::new(self).allocate(size, 1), size);
-        block.inspect(|&block| self.execution.blocks.receive(block));
+        self.receive(Heap::new(self).allocate(size, 1), size)
+    }
+
+    /// Resizes a block, which stays the caller's if that is refused.
+    pub fn reallocate(&self, old: Block, size: usize) -> Option<Block> {
+        self.execution.blocks.give_up(old);
+        // SAFETY: `give_up` has checked that the block is live.
+        let new = unsafe { Heap::new(self).reallocate(old.address as *mut u8, size, 1) };
+        if new.is_null() {
+            self.execution.blocks.receive(old);
+        }
+        self.receive(new, size)
+    }
+
+    fn receive(&self, pointer: *mut u8, size: usize) -> Option<Block> {
+        let block = Block::new(pointer, size);
+        match block {
+            Some(block) => self.execution.blocks.receive(block),
+            None => self.assert_reported(Kind::Refusal),
+        }
         let call = (
             self.warp,
             self.lane,
@@ -72,9 +94,18 @@ impl<'a> Lane<'a> {
         self.free(self.allocate(size).expect("a refusal with room to spare"));
     }
 
-    /// Takes a share of any survey's jobs, as a call does that finds the gate closed.
-    pub fn help(&self) {
-        Survey(self).help(team::Warp(self, self.lanes));
+    /// Frees a pointer into the middle of a block.
+    pub fn free_inside(&self, block: Block) {
+        self.execution.misuses.update(|misuses| misuses + 1);
+        // SAFETY: no block starts there.
+        unsafe { Heap::new(self).free((block.address + 1) as *mut u8) };
+        self.assert_reported(Kind::Misuse);
+    }
+
+    fn assert_reported(&self, kind: Kind) {
+        if self.execution.descriptor.mailbox != 0 {
+            self.execution.reports.assert_sent(kind);
+        }
     }
 
     fn own_warp(&self) -> &'a Warp {
@@ -145,7 +176,8 @@ impl Platform for &Lane<'_> {
 
     fn load(self, word: Word, order: Ordering) -> u64 {
         self.note_read(word);
-        self.execution.memory.load(word, order)
+        let memory = &self.execution.memory;
+        memory.load(word, order, &mut self.polls.borrow_mut())
     }
 
     fn store(self, word: Word, value: u64, order: Ordering) {
@@ -182,6 +214,11 @@ impl Platform for &Lane<'_> {
             }
         }
         loom::sync::atomic::fence(Release);
+    }
+
+    fn fence_for_host(self) {
+        self.execution.reports.fence();
+        self.fence(Release);
     }
 
     /// Sleeps until a word changes, or no other warp has work.

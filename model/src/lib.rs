@@ -7,6 +7,7 @@ mod blocks;
 mod lane;
 mod memory;
 mod race;
+mod reports;
 mod stage;
 mod warp;
 

@@ -1,6 +1,6 @@
 //! A few threads' calls, run in every order.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::rc::Rc;
@@ -12,6 +12,7 @@ use warpheap_device::internal::{Descriptor, LaneMask, Word};
 use crate::blocks::{Block, Blocks};
 use crate::lane::Lane;
 use crate::memory::Memory;
+use crate::reports::Reports;
 use crate::stage::{Bytes, Stage, State};
 use crate::warp::Warp;
 
@@ -23,7 +24,7 @@ const MOST_STEPS: usize = 20_000;
 const HANDICAP: u32 = 100;
 
 /// The most that one execution may have of each. `WARPHEAP_MODEL_DEPTH` is added to both.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
     /// Switches away from a thread that could have gone on.
     pub preemptions: u32,
@@ -44,8 +45,8 @@ impl Bounds {
                 .expect("WARPHEAP_MODEL_DEPTH is a small number")
         });
         Self {
-            preemptions: self.preemptions + depth,
-            stale_reads: self.stale_reads + depth,
+            preemptions: env::var("PRE").map_or(self.preemptions, |s| s.parse().unwrap()) + depth, //TMP
+            stale_reads: env::var("STALE").map_or(self.stale_reads, |s| s.parse().unwrap()) + depth, //TMP
         }
     }
 }
@@ -55,9 +56,11 @@ type Calls = Arc<dyn Fn(&Lane<'_>) + Send + Sync>;
 /// How some executions ended.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Outcome {
-    /// What each call to `allocate` gave, by thread and then in order.
+    /// What each call to `allocate` or `reallocate` gave, by thread and then in order.
     pub results: Vec<Option<Block>>,
     pub(crate) state: State,
+    /// The bad pointers that were freed on purpose.
+    misuses: u64,
 }
 
 impl Outcome {
@@ -83,6 +86,8 @@ pub(crate) struct Execution {
     pub descriptor: Descriptor,
     pub memory: Memory,
     pub blocks: Blocks,
+    pub reports: Reports,
+    pub misuses: Cell<u64>,
     bytes: Bytes,
     pub warps: Vec<Warp>,
     /// By warp, lane and call.
@@ -101,6 +106,7 @@ impl Execution {
             self.memory.list_written(&mut findings.written);
             findings.outcomes.insert(Outcome {
                 results: self.results.take().into_values().collect(),
+                misuses: self.misuses.get(),
                 state: State {
                     live: self.blocks.live(),
                     words: self.memory.image(),
@@ -116,12 +122,23 @@ impl Execution {
 pub struct Race<'a> {
     stage: &'a mut Stage,
     warps: Vec<(u32, Calls)>,
+    has_mailbox: bool,
 }
 
 impl<'a> Race<'a> {
     pub(crate) fn new(stage: &'a mut Stage) -> Self {
-        let warps = Vec::new();
-        Self { stage, warps }
+        Self {
+            stage,
+            warps: Vec::new(),
+            has_mailbox: false,
+        }
+    }
+
+    /// Has each refusal and misuse reported, and checks what the host would see.
+    pub fn with_mailbox(mut self) -> Self {
+        self.stage.clear_latches();
+        self.has_mailbox = true;
+        self
     }
 
     /// Adds a lane that is alone in its warp.
@@ -140,9 +157,10 @@ impl<'a> Race<'a> {
     ///
     /// # Panics
     /// If any execution gives out a live byte, lets two owners of a byte race, gets stuck, breaks
-    /// an invariant or loses a page.
+    /// an invariant or hides room from later calls.
     pub fn run(self, bounds: Bounds) -> Vec<Outcome> {
         let findings = Arc::default();
+        let t0 = std::time::Instant::now(); //TMP
         while self.explore(Bounds::GLANCE, &findings) {}
         while self.explore(bounds.deepened(), &findings) {}
         let Findings {
@@ -151,10 +169,12 @@ impl<'a> Race<'a> {
             ..
         } = std::mem::take(&mut *findings.lock().expect("no panic"));
         println!("{executions} executions, {} outcomes", outcomes.len());
+        let t1 = t0.elapsed(); //TMP
         for outcome in &outcomes {
             self.stage.restore(&outcome.state);
-            self.stage.check_and_empty();
+            self.stage.check_and_empty(outcome.misuses);
         }
+        println!("{t1:.1?} {:.1?}", t0.elapsed()); //TMP
         outcomes.into_iter().collect()
     }
 
@@ -163,22 +183,27 @@ impl<'a> Race<'a> {
         let written = || findings.lock().expect("no panic").written.clone();
         let (state, bytes) = (self.stage.state(), self.stage.bytes());
         let (warps, shared, known) = (self.warps.clone(), Arc::clone(findings), written());
-        let descriptor = Descriptor {
-            mailbox: 0,
-            ..self.stage.descriptor()
-        };
-        // The words that a race may touch. A survey reads one for each page.
-        let places = descriptor.geometry.quarantine_places();
-        let pool = 64 + descriptor.geometry.pages() + u32::from(descriptor.is_checked()) * places;
+        let (descriptor, has_mailbox) = (self.stage.descriptor(), self.has_mailbox);
+        // A glance finds most of the words that a race writes.
+        let spare = if bounds == Bounds::GLANCE { 128 } else { 24 };
         let (known_before, bytes_before) = (known.len(), bytes.copy());
         let mut model = loom::model::Builder::new();
         model.preemption_bound = Some(bounds.preemptions as usize);
         model.max_branches = MOST_STEPS;
+        model.checkpoint_interval = 100; model.max_duration = env::var("CAP").ok().map(|s| std::time::Duration::from_secs(s.parse().unwrap())); //TMP
         model.check(move || {
+            if shared.lock().expect("no panic").written.len() != known.len() {
+                // This look will be made again, so it may as well end.
+                loom::skip_branch();
+            }
+            let reports = Reports::new();
+            let mailbox = if has_mailbox { reports.address() } else { 0 };
             bytes.restore(&state.bytes);
             let execution = Execution {
-                descriptor,
-                memory: Memory::new(state.words.clone(), pool, &known, bounds.stale_reads),
+                descriptor: Descriptor { mailbox, ..descriptor },
+                reports,
+                misuses: Cell::new(0),
+                memory: Memory::new(state.words.clone(), &known, spare, bounds.stale_reads),
                 blocks: Blocks::new(state.live.clone()),
                 bytes,
                 warps: warps.iter().map(|_| Warp::default()).collect(),

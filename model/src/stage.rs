@@ -5,15 +5,21 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use warpheap_device::Options;
-use warpheap_device::internal::{Descriptor, Geometry, Metadata};
+use warpheap_device::internal::{Descriptor, Geometry, Metadata, Slab};
 use warpheap_sim::{Schedule, SimHeap};
 
-use crate::blocks::Block;
+use crate::blocks::{Block, UNIT};
 use crate::lane::Lane;
 use crate::race::{Bounds, Race};
 
-/// The bytes in a page: four slots of 16 bytes, or two of 32.
-pub const PAGE: usize = 64;
+/// The bytes in a page, which has two words of cells.
+///
+/// A slab of one page holds eight slots of 128 bytes, four of 256 or two of 512. One of three pages
+/// holds four of 768.
+pub const PAGE: usize = 1024;
+
+/// Far more requests than it takes to open a cursor.
+const MOST_TRIES: u32 = 100;
 
 /// All that tells one moment of a heap from another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,73 +63,137 @@ impl Stage {
         Self::within(0..pages, 1)
     }
 
-    /// A heap whose earlier pages are a hole, with that many cursors for each class.
+    /// A heap whose earlier pages are a gap, with that many cursors for each class.
     pub fn within(pages: Range<u32>, shards: u32) -> Self {
         Self::with_options(pages, shards, Options::empty())
     }
 
-    /// A heap in checked mode, where a page holds one block of 16 bytes.
+    /// A heap in checked mode.
     pub fn checked(pages: u32) -> Self {
         let mut stage = Self::with_options(0..pages, 1, Options::CHECKED);
-        stage.capacity -= PAGE - 16;
+        stage.capacity -= PAGE - Self::CHECKED_PAGE;
         stage
     }
 
+    /// A request that fills a page of a checked heap.
+    pub const CHECKED_PAGE: usize = PAGE - 48;
+
     fn with_options(pages: Range<u32>, shards: u32, options: Options) -> Self {
-        let geometry = Geometry::custom(PAGE.ilog2(), pages.end, 0, shards);
-        let hole = 0..pages.start;
+        let geometry = Geometry::custom(PAGE.ilog2(), pages.end, 2, shards);
+        let gap = 0..pages.start;
         Self {
-            heap: SimHeap::with_layout(geometry, &[hole], options).expect("a few pages"),
+            heap: SimHeap::with_layout(geometry, &[gap], options).expect("a few pages"),
             live: BTreeSet::new(),
             capacity: pages.len() * PAGE,
         }
     }
 
-    /// The blocks that some lanes of a warp get by asking together.
-    fn allocate_together(&mut self, lanes: u32, size: usize) -> Vec<Block> {
+    fn inspect<T>(&self, look: impl FnOnce(Metadata<'_>) -> T) -> T {
+        let image = self.heap.metadata();
+        look(Metadata::new(self.heap.geometry(), &image).expect("a whole copy"))
+    }
+
+    /// The blocks that one thread gets, until it has the `most` or is refused.
+    fn allocate_up_to(&mut self, most: usize, size: usize) -> Vec<Block> {
         let blocks = RefCell::new(Vec::new());
-        self.heap.launch(lanes, Schedule::calm(0), |thread| {
-            let block = Block::new(thread.heap().allocate(size, 1), size);
-            blocks.borrow_mut().extend(block);
+        self.heap.launch(1, Schedule::calm(0), |thread| {
+            let next = || Block::new(thread.heap().allocate(size, 1), size);
+            blocks.replace(std::iter::from_fn(next).take(most).collect());
         });
         self.live.extend(blocks.borrow().iter());
         blocks.take()
     }
 
-    fn try_allocate(&mut self, size: usize) -> Option<Block> {
-        self.allocate_together(1, size).pop()
-    }
-
     #[track_caller]
     pub fn allocate<const N: usize>(&mut self, size: usize) -> [Block; N] {
-        [(); N].map(|()| self.try_allocate(size).expect("the stage has room"))
+        let blocks = self.allocate_up_to(N, size);
+        blocks.try_into().expect("the stage has room")
+    }
+
+    /// Blocks side by side in mixed pages.
+    #[track_caller]
+    pub fn mixed<const N: usize>(&mut self, size: usize) -> [Block; N] {
+        let blocks: [Block; N] = self.allocate(size);
+        for (nth, &block) in blocks.iter().enumerate() {
+            assert_eq!(self.slab_of(block), None);
+            assert_eq!(block.address, blocks[0].address + nth * size);
+        }
+        blocks
+    }
+
+    /// Opens a cursor, and returns the first slots of its first slab.
+    #[track_caller]
+    pub fn slab<const N: usize>(&mut self, size: usize) -> [Block; N] {
+        self.draw_to_the_opening(size);
+        let blocks: [Block; N] = self.allocate(size);
+        let heads = blocks.map(|block| self.slab_of(block).map(|slab| slab.head));
+        assert_eq!(heads, [heads[0]; N], "the slab is too short");
+        blocks
+    }
+
+    fn slab_of(&self, block: Block) -> Option<Slab> {
+        let page = self.page_of(block);
+        let has_page = |slab: &Slab| (slab.head.0..slab.head.0 + slab.pages).contains(&page);
+        self.inspect(|metadata| metadata.slabs().find(has_page))
+    }
+
+    fn page_of(&self, block: Block) -> u32 {
+        ((block.address - self.heap.addresses().start) / PAGE) as u32
     }
 
     pub fn free(&mut self, block: Block) {
-        assert!(self.live.remove(&block), "{block:?} is not live");
+        self.free_all(&[block]);
+    }
+
+    pub fn free_all(&mut self, blocks: &[Block]) {
+        for block in blocks {
+            assert!(self.live.remove(block), "{block:?} is not live");
+        }
         self.heap.launch(1, Schedule::calm(0), |thread| {
-            // SAFETY: the block is live.
-            unsafe { thread.heap().free(block.address as *mut u8) }
+            for block in blocks {
+                // SAFETY: the block is live.
+                unsafe { thread.heap().free(block.address as *mut u8) }
+            }
         });
+    }
+
+    /// Has a request refused. That dissolves and drains all that can be, and lowers the hints that
+    /// promised it room.
+    #[track_caller]
+    pub fn refuse(&mut self, size: usize) {
+        assert_eq!(self.allocate_up_to(1, size), []);
     }
 
     /// Slots that wait in cursors.
     fn tickets(&self) -> u32 {
-        let image = self.heap.metadata();
-        let metadata = Metadata::new(self.heap.geometry(), &image).expect("a whole copy");
-        let slabs = metadata.slabs();
-        slabs
-            .map(|slab| slab.slots - slab.live - slab.held - slab.free)
-            .sum()
+        self.inspect(|metadata| metadata.slabs().map(Slab::reserved).sum())
     }
 
-    /// Opens a cursor, and draws from it until just `left` tickets of its second batch remain.
+    /// Opens a cursor, and draws from it until just `left` tickets remain.
     pub fn draw_down(&mut self, size: usize, left: u32) {
-        self.allocate_together((PAGE / size) as u32 + 1, size);
-        assert!(self.tickets() >= left.max(1), "the cursor did not open");
+        self.slab::<1>(size);
+        assert!(self.tickets() >= left, "the batch is too short");
         while self.tickets() > left {
             self.allocate::<1>(size);
         }
+    }
+
+    /// Brings a cold cursor to the ticket that opens it.
+    pub fn draw_to_the_opening(&mut self, size: usize) {
+        for _ in 0..MOST_TRIES {
+            let before = self.state();
+            let [block] = self.allocate(size);
+            if self.slab_of(block).is_some() {
+                return self.restore(&before);
+            }
+            self.free(block);
+        }
+        panic!("the cursor did not open");
+    }
+
+    /// Has a full heap refuse more requests than it takes to open a cursor.
+    pub fn close_the_cursor(&mut self, size: usize) {
+        (0..MOST_TRIES).for_each(|_| self.refuse(size));
     }
 
     /// Brings the cursor to the ticket whose holder refills it while others may still draw.
@@ -146,18 +216,18 @@ impl Stage {
         panic!("no cursor refilled early");
     }
 
-    /// Has a request refused, so that the race starts after a survey.
-    pub fn survey(&mut self) {
-        assert_eq!(self.try_allocate(self.capacity), None);
-    }
-
     pub fn race(&mut self) -> Race<'_> {
         Race::new(self)
     }
 
+    pub(crate) fn clear_latches(&mut self) {
+        self.heap.take_mailbox();
+    }
+
     pub(crate) fn bytes(&self) -> Bytes {
         let Range { start, end } = self.heap.addresses();
-        let length = end - start;
+        let is_written = self.descriptor().is_checked();
+        let length = if is_written { end - start } else { 0 };
         Bytes { start, length }
     }
 
@@ -181,22 +251,25 @@ impl Stage {
         self.live = state.live.clone();
     }
 
-    /// Checks every invariant, and that freeing all blocks gives back the whole heap.
-    pub(crate) fn check_and_empty(&mut self) {
-        let image = self.heap.metadata();
-        let metadata = Metadata::new(self.heap.geometry(), &image).expect("a whole copy");
-        assert_eq!(metadata.verify(), Ok(()));
-        assert_eq!(
-            metadata.misuses(),
-            0,
-            "a good pointer was taken for a bad one"
-        );
-        let live: u32 = metadata.slabs().map(|slab| slab.live).sum();
-        assert_eq!(live as usize, self.live.len(), "live blocks");
-        for block in self.live.clone() {
-            self.free(block);
+    /// Checks every invariant, that all the room left can be had, and that freeing all blocks gives
+    /// back the whole heap.
+    pub(crate) fn check_and_empty(&mut self, misuses: u64) {
+        let first_page = self.heap.addresses().start as u64;
+        let starts: Vec<_> = self.inspect(|metadata| {
+            assert_eq!(metadata.verify(), Ok(()));
+            assert_eq!(metadata.misuses(), misuses, "pointers taken for bad ones");
+            let live = metadata.blocks().filter(|block| !block.is_quarantined);
+            live.map(|block| first_page + block.bytes().start).collect()
+        });
+        let owned = self.live.iter().map(|block| block.address as u64);
+        assert_eq!(starts, owned.collect::<Vec<_>>(), "the live blocks");
+        if !self.descriptor().is_checked() {
+            self.allocate_up_to(usize::MAX, UNIT);
+            let served: usize = self.live.iter().map(|block| block.size).sum();
+            assert_eq!(served, self.capacity, "a quiet heap refused with room left");
         }
-        let everything = self.try_allocate(self.capacity);
-        assert!(everything.is_some(), "the heap has lost pages");
+        self.free_all(&Vec::from_iter(self.live.clone()));
+        let everything = self.allocate_up_to(1, self.capacity);
+        assert_eq!(everything.len(), 1, "the heap has lost pages");
     }
 }

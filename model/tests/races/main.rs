@@ -3,10 +3,15 @@
 //! A race also asserts that some outcome shows what it is about, so that a change of policy cannot
 //! leave it checking nothing.
 
-mod exhaustion;
+mod cursors;
+mod dissolving;
+mod growing;
+mod hints;
+mod holes;
 mod lanes;
 mod pages;
-mod slabs;
+mod refusals;
+mod reports;
 
 use warpheap_model::{Block, Bounds, Outcome};
 

@@ -14,7 +14,7 @@ fn two_claims_of_the_one_run_that_spans_words() {
 
 #[test]
 fn a_claim_that_spans_words_against_a_short_one() {
-    let mut stage = Stage::within(62..67, 1);
+    let mut stage = Stage::within(62..68, 1);
     let race = stage.race().thread(|t| _ = t.allocate(3 * PAGE));
     let outcomes = race.thread(|t| _ = t.allocate(PAGE)).run(MEDIUM);
     assert_refusals(&outcomes, &[0]);
@@ -30,13 +30,18 @@ fn freeing_a_run_that_spans_words_against_claiming_it() {
     assert_refusals(&outcomes, &[0, 1]);
 }
 
-/// The longer run goes at page 64, in the way of the shorter.
+/// The short request may take page 64 while the long one holds the pages before it.
 #[test]
 fn a_failed_claim_gives_back_its_first_word() {
-    let mut stage = Stage::within(62..68, 1);
-    let race = stage.race().thread(|t| _ = t.allocate(3 * PAGE));
-    let outcomes = race.thread(|t| _ = t.allocate(4 * PAGE)).run(NARROW);
-    assert_refusals(&outcomes, &[1]);
+    let mut stage = Stage::within(62..66, 1);
+    let [first, second, third] = stage.allocate(PAGE);
+    stage.free(third);
+    let race = stage.race().thread(|t| _ = t.allocate(PAGE));
+    let race = race.thread(move |t| {
+        [first, second].into_iter().for_each(|block| t.free(block));
+        t.allocate(4 * PAGE);
+    });
+    assert_refusals(&race.run(NARROW), &[1]);
 }
 
 /// The new block starts at another page, so its live bit carries nothing from the old.

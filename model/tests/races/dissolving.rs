@@ -1,0 +1,92 @@
+//! The end of a slab: it retires, or a request of another size dissolves it.
+
+use warpheap_model::{Block, PAGE, Stage};
+
+use crate::{MEDIUM, NARROW, STALE, WIDE, assert_refusals, assert_sometimes_reused};
+
+/// A heap that is one slab, and the slots that have been drawn.
+pub fn one_slab<const N: usize>(pages: u32, size: usize) -> (Stage, [Block; N]) {
+    let mut stage = Stage::new(pages);
+    let blocks = stage.slab(size);
+    (stage, blocks)
+}
+
+#[test]
+fn against_a_free() {
+    let (mut stage, [first, second, _, _]) = one_slab(1, 256);
+    stage.free(first);
+    let race = stage.race().thread(move |t| t.free(second));
+    let outcomes = race.thread(|t| _ = t.allocate(512)).run(MEDIUM);
+    assert_sometimes_reused(&outcomes, second);
+    assert_refusals(&outcomes, &[0, 1]);
+}
+
+#[test]
+fn against_the_first_free() {
+    let (mut stage, [first, _]) = one_slab(1, 512);
+    let race = stage.race().thread(move |t| t.free(first));
+    let outcomes = race.thread(|t| _ = t.allocate(256)).run(MEDIUM);
+    assert_refusals(&outcomes, &[0, 1]);
+}
+
+/// The slot may be reserved, live or freed when the dissolver looks.
+#[test]
+fn against_a_ticket_holder() {
+    let (mut stage, [first, _, _]) = one_slab(1, 256);
+    stage.free(first);
+    let race = stage.race().thread(|t| t.borrow(256));
+    let outcomes = race.thread(|t| _ = t.allocate(128)).run(MEDIUM);
+    assert_refusals(&outcomes, &[0]);
+}
+
+/// The freed slot turns into a hole or into a free page, and must be found as one or the other.
+#[test]
+fn against_retirement() {
+    let (mut stage, [first, last]) = one_slab(1, 512);
+    stage.free(first);
+    let race = stage.race().thread(move |t| t.free(last));
+    let outcomes = race.thread(|t| _ = t.allocate(256)).run(MEDIUM);
+    assert_refusals(&outcomes, &[0]);
+}
+
+#[test]
+fn against_another_dissolver() {
+    let (mut stage, [first, _]) = one_slab(1, 512);
+    stage.free(first);
+    let race = stage.race().thread(|t| _ = t.allocate(256));
+    let outcomes = race.thread(|t| _ = t.allocate(128)).run(MEDIUM);
+    assert_refusals(&outcomes, &[0]);
+}
+
+#[test]
+fn against_a_free_of_a_slot_that_spans_pages() {
+    let (mut stage, [first, spanning, _, _]) = one_slab(3, 768);
+    stage.free(first);
+    let race = stage.race().thread(move |t| t.free(spanning));
+    let outcomes = race.thread(|t| _ = t.allocate(PAGE)).run(NARROW);
+    assert_sometimes_reused(&outcomes, spanning);
+}
+
+/// The free waits for its page to be mixed, while the slab's first page gets a new owner.
+#[test]
+fn against_a_free_that_outlasts_the_slab_s_first_page() {
+    let (mut stage, [first, second, third, last]) = one_slab(3, 768);
+    stage.free_all(&[first, second]);
+    let race = stage.race().thread(|t| _ = t.allocate(3 * PAGE));
+    let race = race.thread(|t| _ = t.allocate(PAGE));
+    let outcomes = race.thread(move |t| t.free(last)).run(STALE);
+    assert_sometimes_reused(&outcomes, first);
+    assert!(!outcomes.iter().any(|it| it.reused(third)));
+}
+
+/// The thread that retires the slab must acquire the other's writes.
+#[test]
+fn two_last_frees_against_reuse() {
+    let (mut stage, [first, second]) = one_slab(1, 512);
+    let race = stage.race().thread(move |t| t.free(first));
+    let race = race.thread(move |t| {
+        t.free(second);
+        t.allocate(PAGE);
+    });
+    assert_sometimes_reused(&race.run(WIDE), first);
+}

@@ -1,6 +1,6 @@
 //! From a pointer to the live block that starts there.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::Ordering::Acquire;
 
 use super::Allocator;
 use crate::layout::{GRAIN, Geometry, Page, Slot, bits};
@@ -8,7 +8,7 @@ use crate::mailbox::{Faults, report_misuse};
 use crate::mixed::{Extent, Mixed};
 use crate::pages::{Pages, Run};
 use crate::platform::Platform;
-use crate::slabs::{Entry, Slabs, State};
+use crate::slabs::{Entry, Slabs};
 
 /// The head of every pointer that is not at the start of a slot.
 pub(super) const NO_SLAB: Page = Page(1 << 22);
@@ -74,7 +74,7 @@ impl<P: Platform> Allocator<P> {
                 fault = bad_pointer(!Pages(self.0).is_taken(page));
                 break;
             }
-            // Each acquire pairs with a step of `dissolve`, so the next load is no older.
+            // Acquire pairs with the release in `move_live_slots`.
             if self.0.load(geometry.live_bits(page, slot), Acquire) & bits::bit(slot.0) != 0 {
                 return match entry {
                     Entry::LARGE => Block::Large(Run {
@@ -86,13 +86,12 @@ impl<P: Platform> Allocator<P> {
                     },
                 };
             }
-            let state = State(self.0.load(geometry.state(head), Acquire));
-            if state.slots() == 0 || state.is_dissolving() {
-                self.0.pause();
-            } else if self.0.load(geometry.entry(page), Relaxed) == entry.0 {
+            // A dissolver counts a block in its page's entry before it takes the bit.
+            if entry.used() == 0 && slabs.entry(page) == entry {
                 fault = Faults::DOUBLE_FREE;
                 break;
             }
+            self.0.pause();
         }
         self.report(fault, block);
         Block::None

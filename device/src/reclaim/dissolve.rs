@@ -103,8 +103,8 @@ impl<P: Platform> Reclaim<P> {
         }
     }
 
-    /// Once a page is mixed its blocks can be freed, and with them the pages that they cover. So
-    /// those go first. The head goes last, since a free that waits reads its state.
+    /// Once a page is mixed its blocks can be freed, and with them the later pages that they
+    /// reach. So those go first.
     #[inline(always)]
     fn hand_over_pages(self, head: Page, pages: u32, stride: u32) {
         let (mixed, slabs, mut in_use) = (Mixed(self.0), Slabs(self.0), 0);
@@ -123,7 +123,7 @@ impl<P: Platform> Reclaim<P> {
                 });
             }
         }
-        self.0.store(geometry.state(head), 0, Release);
+        self.0.store(geometry.state(head), 0, Relaxed);
         in_use |= 1;
         while in_use != 0 {
             let distance = bits::highest(in_use);

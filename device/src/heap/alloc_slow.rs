@@ -122,8 +122,9 @@ impl<P: Platform> Allocator<P> {
                 let has_moved = team.any(leads & !stats.is_like(earlier));
                 let may_have_room =
                     team.any(may_have_run | may_have_hole) | may_dissolve | may_drain;
-                let awaits_claims =
-                    team.any(has_pages) & team.any(leads & (stats.rover.claims() != 0));
+                // A claim that has just ended may show in this look's rover, and not in its roots.
+                let claims = stats.rover.claims() | earlier.rover.claims();
+                let awaits_claims = team.any(has_pages) & team.any(leads & (claims != 0));
                 if has_moved | may_have_room {
                     laps += 1;
                 } else if awaits_claims {

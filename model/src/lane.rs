@@ -4,9 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{self, AcqRel, Relaxed, Release};
 
 use loom::thread::yield_now;
-use warpheap_device::internal::{
-    Descriptor, Heap, LaneMask, Platform, ThreadId, Update, Word,
-};
+use warpheap_device::internal::{Descriptor, Heap, LaneMask, Platform, ThreadId, Update, Word};
 
 use crate::blocks::Block;
 use crate::memory::Polls;

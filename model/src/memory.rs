@@ -82,7 +82,9 @@ impl Memory {
     pub fn new(initial: Vec<u64>, known: &[Word], spare: usize, stale_reads: u32) -> Self {
         let memory = Self {
             image: RefCell::new(initial),
-            pool: (0..known.len() + spare).map(|_| Shared::default()).collect(),
+            pool: (0..known.len() + spare)
+                .map(|_| Shared::default())
+                .collect(),
             written: RefCell::default(),
             stale_reads_left: Cell::new(stale_reads),
             changes: Cell::new(0),

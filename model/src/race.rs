@@ -190,7 +190,10 @@ impl<'a> Race<'a> {
         let mut model = loom::model::Builder::new();
         model.preemption_bound = Some(bounds.preemptions as usize);
         model.max_branches = MOST_STEPS;
-        model.checkpoint_interval = 100; model.max_duration = env::var("CAP").ok().map(|s| std::time::Duration::from_secs(s.parse().unwrap())); //TMP
+        model.checkpoint_interval = 100;
+        model.max_duration = env::var("CAP")
+            .ok()
+            .map(|s| std::time::Duration::from_secs(s.parse().unwrap())); //TMP
         model.check(move || {
             if shared.lock().expect("no panic").written.len() != known.len() {
                 // This look will be made again, so it may as well end.
@@ -200,7 +203,10 @@ impl<'a> Race<'a> {
             let mailbox = if has_mailbox { reports.address() } else { 0 };
             bytes.restore(&state.bytes);
             let execution = Execution {
-                descriptor: Descriptor { mailbox, ..descriptor },
+                descriptor: Descriptor {
+                    mailbox,
+                    ..descriptor
+                },
                 reports,
                 misuses: Cell::new(0),
                 memory: Memory::new(state.words.clone(), &known, spare, bounds.stale_reads),

@@ -141,6 +141,20 @@ impl Stage {
         ((block.address - self.heap.addresses().start) / PAGE) as u32
     }
 
+    /// Gives back the last pages of a large block.
+    pub fn shrink(&mut self, old: Block, size: usize) -> Block {
+        let (pointer, new) = (old.address as *mut u8, Block { size, ..old });
+        assert!(self.live.remove(&old) && self.live.insert(new));
+        self.heap.launch(1, Schedule::calm(0), |thread| {
+            // SAFETY: the block is live.
+            assert_eq!(
+                unsafe { thread.heap().reallocate(pointer, size, 1) },
+                pointer
+            );
+        });
+        new
+    }
+
     pub fn free(&mut self, block: Block) {
         self.free_all(&[block]);
     }

@@ -167,43 +167,19 @@ fn every_atomic_in_the_allocator_names_its_ordering_and_the_device() {
 
 #[test]
 #[ignore = "needs rust-src"]
-fn allocation_acquires_its_ticket_and_its_slot_for_the_whole_warp() {
+fn allocation_acquires_its_ticket_before_any_lane_sets_a_bit() {
     let [draw, set] = [
         "atom.acquire.gpu.global.add.u64",
-        "atom.acquire.gpu.global.or.b64",
+        "red.relaxed.gpu.global.or.b64",
     ];
     let sync = "bar.warp.sync";
     for module in &*MODULES {
-        let paths = module.paths("attempt");
+        let paths = module.paths("alloc_fast");
         assert!(paths.contains(&vec![draw, set]), "{paths:?}");
         assert!(paths.contains(&vec![draw, sync, set, sync]), "{paths:?}");
         assert!(paths.contains(&vec![sync, sync]), "{paths:?}");
         for opcode in paths.into_iter().flatten() {
-            let only_looks = opcode.starts_with("ld.");
-            assert!(
-                only_looks || [draw, set, sync].contains(&opcode),
-                "{opcode}"
-            );
-        }
-    }
-}
-
-/// No race reaches this code, which needs all 32 lanes.
-#[test]
-#[ignore = "needs rust-src"]
-fn a_retake_passes_its_leader_s_acquire_on_before_any_lane_sets_a_bit() {
-    let [take, set] = [
-        "atom.acquire.gpu.global.cas.b64",
-        "atom.acquire.gpu.global.or.b64",
-    ];
-    for module in &*MODULES {
-        let mut paths = module.paths("retake");
-        paths.retain(|path| path.contains(&take) && path.contains(&set));
-        assert!(!paths.is_empty());
-        for path in paths {
-            let taken = path.iter().skip_while(|&&opcode| opcode != take);
-            let mut between = taken.take_while(|&&opcode| opcode != set);
-            assert!(between.any(|&it| it == "bar.warp.sync"), "{path:?}");
+            assert!([draw, set, sync].contains(&opcode), "{opcode}");
         }
     }
 }
@@ -217,7 +193,7 @@ fn no_way_through_free_writes_metadata_before_it_releases() {
         "atom.relaxed.gpu.global.add.u64",
     ];
     for module in &*MODULES {
-        let (paths, fence) = (module.paths("begin_free"), module.release_fence());
+        let (paths, fence) = (module.paths("free_fast"), module.release_fence());
         let together = vec![entry, "bar.warp.sync", fence, clear, count];
         assert!(paths.contains(&together), "{paths:?}");
         assert!(

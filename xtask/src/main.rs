@@ -119,6 +119,11 @@ fn test(sh: &Shell) -> Result<()> {
     toolchain::need_all(sh)?;
     ptx::check(sh)?;
     cmd!(sh, "cargo test --workspace --no-fail-fast").run()?;
+    cmd!(
+        sh,
+        "cargo test --package warpheap-host-mock-tests --all-features"
+    )
+    .run()?;
     // These are ignored only for want of rust-src.
     cmd!(
         sh,

@@ -2,7 +2,7 @@
 
 use warpheap_model::{Block, PAGE, Stage};
 
-use crate::{MEDIUM, NARROW, STALE, WIDE, assert_refusals, assert_sometimes_reused};
+use crate::{DEEP, MEDIUM, STALE, WIDE, assert_refusals, assert_sometimes_reused};
 
 /// A heap that is one slab, and the slots that have been drawn.
 pub fn one_slab<const N: usize>(pages: u32, size: usize) -> (Stage, [Block; N]) {
@@ -16,7 +16,7 @@ fn against_a_free() {
     let (mut stage, [first, second, _, _]) = one_slab(1, 256);
     stage.free(first);
     let race = stage.race().thread(move |t| t.free(second));
-    let outcomes = race.thread(|t| _ = t.allocate(512)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(512)).run(DEEP);
     assert_sometimes_reused(&outcomes, second);
     assert_refusals(&outcomes, &[0, 1]);
 }
@@ -25,7 +25,7 @@ fn against_a_free() {
 fn against_the_first_free() {
     let (mut stage, [first, _]) = one_slab(1, 512);
     let race = stage.race().thread(move |t| t.free(first));
-    let outcomes = race.thread(|t| _ = t.allocate(256)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(256)).run(DEEP);
     assert_refusals(&outcomes, &[0, 1]);
 }
 
@@ -35,7 +35,7 @@ fn against_a_ticket_holder() {
     let (mut stage, [first, _, _]) = one_slab(1, 256);
     stage.free(first);
     let race = stage.race().thread(|t| t.borrow(256));
-    let outcomes = race.thread(|t| _ = t.allocate(128)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(128)).run(WIDE);
     assert_refusals(&outcomes, &[0]);
 }
 
@@ -45,8 +45,19 @@ fn against_retirement() {
     let (mut stage, [first, last]) = one_slab(1, 512);
     stage.free(first);
     let race = stage.race().thread(move |t| t.free(last));
-    let outcomes = race.thread(|t| _ = t.allocate(256)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(256)).run(WIDE);
     assert_refusals(&outcomes, &[0]);
+}
+
+/// The search comes for an older slab under the same leaf, and so may meet the new one unannounced.
+#[test]
+fn against_the_maker_of_the_slab() {
+    let (mut stage, [first, _]) = one_slab(2, 512);
+    stage.draw_to_the_opening(256);
+    stage.free(first);
+    let race = stage.race().thread(|t| t.borrow(256));
+    let outcomes = race.thread(|t| _ = t.allocate(2 * PAGE)).run(MEDIUM);
+    assert_refusals(&outcomes, &[1]);
 }
 
 #[test]
@@ -63,7 +74,7 @@ fn against_a_free_of_a_slot_that_spans_pages() {
     let (mut stage, [first, spanning, _, _]) = one_slab(3, 768);
     stage.free(first);
     let race = stage.race().thread(move |t| t.free(spanning));
-    let outcomes = race.thread(|t| _ = t.allocate(PAGE)).run(NARROW);
+    let outcomes = race.thread(|t| _ = t.allocate(PAGE)).run(MEDIUM);
     assert_sometimes_reused(&outcomes, spanning);
 }
 

@@ -3,7 +3,7 @@
 use warpheap_model::{PAGE, Stage};
 
 use crate::dissolving::one_slab;
-use crate::{MEDIUM, NARROW, WIDE, assert_refusals};
+use crate::{DEEP, WIDE, assert_refusals};
 
 /// The search is too long for any hole, so it measures the page and lowers its leaf.
 #[test]
@@ -11,7 +11,7 @@ fn a_new_hole_against_lowering_its_leaf() {
     let mut stage = Stage::new(1);
     let [old, _] = stage.mixed(384);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| _ = t.allocate(768)).run(WIDE);
+    let outcomes = race.thread(|t| _ = t.allocate(768)).run(DEEP);
     assert_refusals(&outcomes, &[1]);
 }
 
@@ -21,7 +21,7 @@ fn a_new_hole_against_lowering_its_ancestors() {
     let mut stage = Stage::within(16..17, 1);
     let [old, _] = stage.mixed(384);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| _ = t.allocate(768)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(768)).run(DEEP);
     assert_refusals(&outcomes, &[1]);
 }
 
@@ -36,7 +36,7 @@ fn a_thread_finds_its_own_hole_while_another_raises_the_hint() {
         t.free(own);
         t.allocate(128);
     });
-    assert_refusals(&race.run(MEDIUM), &[0]);
+    assert_refusals(&race.run(WIDE), &[0]);
 }
 
 /// Two free pages are not side by side, so the search lowers the leaf to one.
@@ -46,7 +46,7 @@ fn a_new_run_against_lowering_its_leaf() {
     let [first, old, _, last] = stage.allocate(PAGE);
     stage.free_all(&[first, last]);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| _ = t.allocate(2 * PAGE)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(2 * PAGE)).run(DEEP);
     assert_refusals(&outcomes, &[0, 1]);
 }
 
@@ -57,6 +57,6 @@ fn a_slab_s_first_free_against_lowering_its_leaf() {
     let [old, _, _, _] = stage.slab(256);
     stage.free(first);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| _ = t.allocate(PAGE)).run(NARROW);
+    let outcomes = race.thread(|t| _ = t.allocate(PAGE)).run(DEEP);
     assert_refusals(&outcomes, &[1]);
 }

@@ -2,7 +2,7 @@
 
 use warpheap_model::{Block, PAGE, Stage};
 
-use crate::{MEDIUM, NARROW, WIDE, assert_refusals, assert_sometimes_reused};
+use crate::{DEEP, MEDIUM, WIDE, assert_refusals, assert_sometimes_reused};
 
 /// Two mixed pages: a block that goes on for half of the second, and one that fills that.
 fn spanning() -> (Stage, Block) {
@@ -17,7 +17,7 @@ fn filling_against_filling() {
     let mut stage = Stage::new(1);
     stage.mixed::<1>(512);
     let race = stage.race().thread(|t| _ = t.allocate(256));
-    let outcomes = race.thread(|t| _ = t.allocate(128)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(128)).run(DEEP);
     assert_refusals(&outcomes, &[0]);
 }
 
@@ -27,7 +27,7 @@ fn filling_against_a_free_in_the_page() {
     let mut stage = Stage::new(1);
     let [old, _, _] = stage.mixed(256);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| _ = t.allocate(128)).run(WIDE);
+    let outcomes = race.thread(|t| _ = t.allocate(128)).run(DEEP);
     assert_sometimes_reused(&outcomes, old);
     assert_refusals(&outcomes, &[0]);
 }
@@ -39,7 +39,7 @@ fn filling_against_a_free_that_has_cleared_one_word() {
     let mut stage = Stage::new(1);
     let [_, old] = stage.mixed(384);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| t.borrow(128)).run(MEDIUM);
+    let outcomes = race.thread(|t| t.borrow(128)).run(DEEP);
     assert_sometimes_reused(&outcomes, old);
 }
 
@@ -48,7 +48,7 @@ fn filling_against_the_release_of_the_emptied_page() {
     let mut stage = Stage::new(1);
     let [last] = stage.mixed(512);
     let race = stage.race().thread(move |t| t.free(last));
-    let outcomes = race.thread(|t| _ = t.allocate(256)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(256)).run(DEEP);
     assert_sometimes_reused(&outcomes, last);
     assert_refusals(&outcomes, &[0]);
 }
@@ -63,7 +63,7 @@ fn two_last_frees_against_reuse_of_the_page() {
         t.free(second);
         t.allocate(768).into_iter().for_each(|block| t.free(block));
     });
-    assert_sometimes_reused(&race.run(MEDIUM), first);
+    assert_sometimes_reused(&race.run(WIDE), first);
 }
 
 /// A hint that is left from the page's last use leads the search there at any moment.
@@ -81,7 +81,9 @@ fn a_new_mixed_page_against_a_search() {
 fn freeing_a_block_that_spans_pages_against_filling() {
     let (mut stage, old) = spanning();
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| t.allocate(256).into_iter().for_each(|it| t.free(it))).run(NARROW);
+    let outcomes = race
+        .thread(|t| t.allocate(256).into_iter().for_each(|it| t.free(it)))
+        .run(WIDE);
     assert_sometimes_reused(&outcomes, old);
 }
 
@@ -99,7 +101,7 @@ fn a_block_that_goes_on_into_a_free_page_against_a_claim() {
     let mut stage = Stage::new(2);
     stage.mixed::<1>(768);
     let race = stage.race().thread(|t| _ = t.allocate(1280));
-    let outcomes = race.thread(|t| _ = t.allocate(PAGE)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(PAGE)).run(WIDE);
     assert_refusals(&outcomes, &[1]);
 }
 

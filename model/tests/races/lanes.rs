@@ -2,22 +2,22 @@
 
 use warpheap_model::{PAGE, Stage};
 
-use crate::cursors::drawn_down;
+use crate::cursors::at_an_early_refill;
 use crate::dissolving::one_slab;
-use crate::{NARROW, assert_refusals, assert_sometimes_reused};
+use crate::{DEEP, MEDIUM, NARROW, assert_refusals, assert_sometimes_reused};
 
 #[test]
 fn a_leader_releases_for_its_follower() {
     let (mut stage, old) = one_slab::<2>(1, 512);
     let race = stage.race().thread(|t| _ = t.allocate(PAGE));
-    let outcomes = race.pair(move |t| t.free(old[t.index()])).run(NARROW);
+    let outcomes = race.pair(move |t| t.free(old[t.index()])).run(MEDIUM);
     assert_sometimes_reused(&outcomes, old[1]);
 }
 
 /// The lone thread makes the slab whose slots the lanes draw, and whose entry each then reads.
 #[test]
 fn a_leader_acquires_a_batch_for_its_follower() {
-    let mut stage = drawn_down(4, 0);
+    let mut stage = at_an_early_refill();
     let race = stage.race().thread(|t| _ = t.allocate(256));
     assert_refusals(&race.pair(|t| t.borrow(256)).run(NARROW), &[0]);
 }
@@ -27,7 +27,7 @@ fn a_leader_makes_a_mixed_page_of_a_freed_one_for_both() {
     let mut stage = Stage::new(1);
     let [old] = stage.allocate(PAGE);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.pair(|t| _ = t.allocate(512)).run(NARROW);
+    let outcomes = race.pair(|t| _ = t.allocate(512)).run(DEEP);
     assert_sometimes_reused(&outcomes, old);
 }
 
@@ -37,7 +37,7 @@ fn lanes_share_a_hole_against_a_free() {
     let mut stage = Stage::new(1);
     let [old, _, _] = stage.mixed(256);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.pair(|t| _ = t.allocate(128)).run(NARROW);
+    let outcomes = race.pair(|t| _ = t.allocate(128)).run(MEDIUM);
     assert_sometimes_reused(&outcomes, old);
     assert_refusals(&outcomes, &[0]);
 }
@@ -58,6 +58,6 @@ fn lanes_claim_pages_side_by_side_against_a_free() {
     let mut stage = Stage::new(3);
     let [_, old] = stage.allocate(PAGE);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.pair(|t| _ = t.allocate(PAGE)).run(NARROW);
+    let outcomes = race.pair(|t| _ = t.allocate(PAGE)).run(MEDIUM);
     assert_sometimes_reused(&outcomes, old);
 }

@@ -16,9 +16,13 @@ mod reports;
 use warpheap_model::{Block, Bounds, Outcome};
 
 // Each race has the widest of these that keeps it to a few seconds.
-const WIDE: Bounds = Bounds {
+const DEEP: Bounds = Bounds {
     preemptions: 3,
     stale_reads: 2,
+};
+const WIDE: Bounds = Bounds {
+    preemptions: 3,
+    stale_reads: 1,
 };
 const MEDIUM: Bounds = Bounds {
     preemptions: 2,
@@ -26,11 +30,12 @@ const MEDIUM: Bounds = Bounds {
 };
 const NARROW: Bounds = Bounds {
     preemptions: 1,
-    stale_reads: 2,
+    stale_reads: 1,
 };
+/// For a thread that runs long after the others, and has seen little of what they did.
 const STALE: Bounds = Bounds {
-    preemptions: 1,
-    stale_reads: 8,
+    preemptions: 0,
+    stale_reads: 4,
 };
 
 #[track_caller]

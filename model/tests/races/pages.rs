@@ -2,7 +2,7 @@
 
 use warpheap_model::{PAGE, Stage};
 
-use crate::{MEDIUM, NARROW, WIDE, assert_refusals, assert_sometimes_reused};
+use crate::{DEEP, MEDIUM, assert_refusals, assert_sometimes_reused};
 
 #[test]
 fn two_claims_of_the_one_run_that_spans_words() {
@@ -25,23 +25,23 @@ fn freeing_a_run_that_spans_words_against_claiming_it() {
     let mut stage = Stage::within(62..66, 1);
     let [old] = stage.allocate(4 * PAGE);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| _ = t.allocate(3 * PAGE)).run(WIDE);
+    let outcomes = race.thread(|t| _ = t.allocate(3 * PAGE)).run(DEEP);
     assert_sometimes_reused(&outcomes, old);
     assert_refusals(&outcomes, &[0, 1]);
 }
 
-/// The short request may take page 64 while the long one holds the pages before it.
+/// The block that grows takes page 63 and may then lose page 64. Meanwhile the other thread's
+/// second request finds no page, and lowers the hint.
 #[test]
 fn a_failed_claim_gives_back_its_first_word() {
     let mut stage = Stage::within(62..66, 1);
-    let [first, second, third] = stage.allocate(PAGE);
-    stage.free(third);
-    let race = stage.race().thread(|t| _ = t.allocate(PAGE));
-    let race = race.thread(move |t| {
-        [first, second].into_iter().for_each(|block| t.free(block));
-        t.allocate(4 * PAGE);
-    });
-    assert_refusals(&race.run(NARROW), &[1]);
+    let [block] = stage.allocate(4 * PAGE);
+    let block = stage.shrink(block, PAGE);
+    let race = stage
+        .race()
+        .thread(move |t| _ = t.reallocate(block, 4 * PAGE));
+    let race = race.thread(|t| _ = [t.allocate(2 * PAGE), t.allocate(PAGE)]);
+    assert_refusals(&race.run(MEDIUM), &[1, 2]);
 }
 
 /// The new block starts at another page, so its live bit carries nothing from the old.
@@ -51,6 +51,6 @@ fn contents_pass_to_the_pages_next_owner() {
     let [first, old] = stage.allocate(PAGE);
     stage.free(first);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| _ = t.allocate(2 * PAGE)).run(WIDE);
+    let outcomes = race.thread(|t| _ = t.allocate(2 * PAGE)).run(DEEP);
     assert_sometimes_reused(&outcomes, old);
 }

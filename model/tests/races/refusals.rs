@@ -2,7 +2,7 @@
 
 use warpheap_model::Stage;
 
-use crate::{MEDIUM, NARROW, WIDE, assert_refusals};
+use crate::{DEEP, MEDIUM, NARROW, WIDE, assert_refusals};
 
 #[test]
 fn against_a_free_in_a_full_heap() {
@@ -10,7 +10,7 @@ fn against_a_free_in_a_full_heap() {
     let [old, _] = stage.mixed(512);
     stage.refuse(256);
     let race = stage.race().thread(move |t| t.free(old));
-    let outcomes = race.thread(|t| _ = t.allocate(256)).run(WIDE);
+    let outcomes = race.thread(|t| _ = t.allocate(256)).run(DEEP);
     assert_refusals(&outcomes, &[0, 1]);
 }
 
@@ -19,7 +19,7 @@ fn against_a_free_in_a_full_heap() {
 fn against_a_claim_of_the_last_page() {
     let mut stage = Stage::new(1);
     let race = stage.race().thread(|t| _ = t.allocate(512));
-    let outcomes = race.thread(|t| _ = t.allocate(256)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(256)).run(WIDE);
     assert_refusals(&outcomes, &[0]);
 }
 
@@ -31,7 +31,7 @@ fn the_quick_look_against_the_release_of_a_page() {
     stage.close_the_cursor(256);
     stage.free(first);
     let race = stage.race().thread(move |t| t.free(last));
-    let outcomes = race.thread(|t| _ = t.allocate(256)).run(MEDIUM);
+    let outcomes = race.thread(|t| _ = t.allocate(256)).run(DEEP);
     assert_refusals(&outcomes, &[0]);
 }
 
@@ -52,5 +52,5 @@ fn two_threads_empty_the_quarantine() {
     stage.free(old);
     let race = stage.race().thread(|t| _ = t.allocate(Stage::CHECKED_PAGE));
     let outcomes = race.thread(|t| _ = t.allocate(Stage::CHECKED_PAGE));
-    assert_refusals(&outcomes.run(NARROW), &[1]);
+    assert_refusals(&outcomes.run(MEDIUM), &[1]);
 }

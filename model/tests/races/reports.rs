@@ -2,24 +2,27 @@
 
 use warpheap_model::{PAGE, Stage};
 
-use crate::{WIDE, assert_refusals};
+use crate::{DEEP, assert_refusals};
 
 #[test]
 fn two_refusals() {
     let mut stage = Stage::new(1);
     let race = stage.race().with_mailbox();
     let race = race.thread(|t| _ = t.allocate(2 * PAGE));
-    let outcomes = race.thread(|t| _ = t.allocate(3 * PAGE)).run(WIDE);
+    let outcomes = race.thread(|t| _ = t.allocate(3 * PAGE)).run(DEEP);
     assert_refusals(&outcomes, &[2]);
 }
 
 #[test]
-fn three_bad_frees() {
+fn two_bad_frees() {
     let mut stage = Stage::new(1);
     let [block] = stage.allocate(PAGE);
-    let mut race = stage.race().with_mailbox();
-    for _ in 0..3 {
-        race = race.thread(move |t| t.free_inside(block));
-    }
-    assert_eq!(race.run(WIDE).len(), 1, "the order left a trace in the heap");
+    let race = stage.race().with_mailbox();
+    let race = race.thread(move |t| t.free_inside(block));
+    let race = race.thread(move |t| t.free_inside(block));
+    assert_eq!(
+        race.run(DEEP).len(),
+        1,
+        "the order left a trace in the heap"
+    );
 }

@@ -2,7 +2,7 @@
 
 use warpheap_model::{Block, PAGE, Stage};
 
-use crate::{DEEP, MEDIUM, STALE, WIDE, assert_refusals, assert_sometimes_reused};
+use crate::{DEEP, MEDIUM, NARROW, STALE, WIDE, assert_refusals, assert_sometimes_reused};
 
 /// A heap that is one slab, and the slots that have been drawn.
 pub fn one_slab<const N: usize>(pages: u32, size: usize) -> (Stage, [Block; N]) {
@@ -49,15 +49,39 @@ fn against_retirement() {
     assert_refusals(&outcomes, &[0]);
 }
 
-/// The search comes for an older slab under the same leaf, and so may meet the new one unannounced.
+/// A hint that is left from a retired slab leads the search to the new one, and to its cursor.
 #[test]
 fn against_the_maker_of_the_slab() {
-    let (mut stage, [first, _]) = one_slab(2, 512);
+    let (mut stage, retired) = one_slab::<2>(2, 512);
+    stage.allocate::<1>(PAGE);
+    stage.free_all(&retired);
     stage.draw_to_the_opening(256);
+    let race = stage.race().thread(|t| _ = t.allocate(2 * PAGE));
+    assert_refusals(&race.thread(|t| t.borrow(256)).run(MEDIUM), &[1]);
+}
+
+/// The dissolver, whose own request fits no hole, passes the freed slot on to a third thread.
+/// With 18 pages, the locks that the two take lie in different words.
+#[test]
+fn against_a_free_and_a_search() {
+    let mut stage = Stage::new(18);
+    stage.allocate::<1>(17 * PAGE);
+    let [first, second, _, _] = stage.slab(256);
     stage.free(first);
-    let race = stage.race().thread(|t| t.borrow(256));
-    let outcomes = race.thread(|t| _ = t.allocate(2 * PAGE)).run(MEDIUM);
-    assert_refusals(&outcomes, &[1]);
+    let race = stage.race().thread(|t| _ = t.allocate(17 * PAGE));
+    let race = race.thread(move |t| t.free(second));
+    let outcomes = race.thread(|t| _ = t.allocate(512)).run(NARROW);
+    assert_sometimes_reused(&outcomes, second);
+}
+
+/// The search sees that the slab is gone, and must then count its page as free.
+#[test]
+fn against_a_retirement_that_has_just_ended() {
+    let (mut stage, [first, last]) = one_slab(1, 512);
+    stage.free(first);
+    let race = stage.race().thread(move |t| t.free(last));
+    let outcomes = race.thread(|t| _ = t.allocate(256)).run(STALE);
+    assert_refusals(&outcomes, &[0]);
 }
 
 #[test]

@@ -25,10 +25,10 @@ fn a_new_hole_against_lowering_its_ancestors() {
     assert_refusals(&outcomes, &[1]);
 }
 
-/// The second free finds the leaf dirty, and must not count on the first to have reached the root.
+/// The second free finds a node dirty, and must not count on the first to have reached the root.
 #[test]
 fn a_thread_finds_its_own_hole_while_another_raises_the_hint() {
-    let mut stage = Stage::within(16..17, 1);
+    let mut stage = Stage::within(17..18, 1);
     let [other, _, own, _] = stage.mixed(256);
     stage.refuse(128);
     let race = stage.race().thread(move |t| t.free(other));

@@ -53,17 +53,18 @@ fn filling_against_the_release_of_the_emptied_page() {
     assert_refusals(&outcomes, &[0]);
 }
 
-/// The thread that empties the page passes on the other's writes, and its cleared cells.
+/// The thread that empties the page must see the other's cells cleared. Else the new block seems to
+/// go on into the second word.
 #[test]
 fn two_last_frees_against_reuse_of_the_page() {
     let mut stage = Stage::new(1);
-    let [first, second] = stage.mixed(512);
-    let race = stage.race().thread(move |t| t.free(first));
+    let ([short], [long]) = (stage.mixed(256), stage.mixed(768));
+    let race = stage.race().thread(move |t| t.free(long));
     let race = race.thread(move |t| {
-        t.free(second);
-        t.allocate(768).into_iter().for_each(|block| t.free(block));
+        t.free(short);
+        t.allocate(512).into_iter().for_each(|block| t.free(block));
     });
-    assert_sometimes_reused(&race.run(WIDE), first);
+    assert_sometimes_reused(&race.run(WIDE), long);
 }
 
 /// A hint that is left from the page's last use leads the search there at any moment.

@@ -45,7 +45,8 @@ fn lanes_share_a_hole_against_a_free() {
 /// The second lane is the one to dissolve the slab in the second page.
 #[test]
 fn lanes_dissolve_against_a_free() {
-    let mut stage = Stage::within(1..2, 1);
+    let mut stage = Stage::new(2);
+    stage.allocate::<1>(PAGE);
     let [first, second, _, _] = stage.slab(256);
     stage.free(first);
     let race = stage.race().thread(move |t| t.free(second));

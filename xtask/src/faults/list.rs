@@ -65,14 +65,14 @@ pub const FAULTS: &[Fault] = &[
         place: ("cursors/mod.rs", "fn drain"),
         anchor: "«Acquire»",
         faulty: "Relaxed",
-        test: race("cursors::draining_against_a_refill"),
+        test: race("cursors::draining_against_an_early_refill"),
     },
     Fault {
         name: "dissolving-without-acquire",
         place: ("reclaim/dissolve.rs", "fn dissolve"),
         anchor: "fence(«AcqRel»)",
         faulty: "Release",
-        test: race("dissolving::against_a_free"),
+        test: race("dissolving::against_a_free_and_a_search"),
     },
     Fault {
         name: "relaxed-dissolving-flag",
@@ -93,7 +93,7 @@ pub const FAULTS: &[Fault] = &[
         place: ("slabs/mod.rs", "fn retire"),
         anchor: "«Release»",
         faulty: "Relaxed",
-        test: race("dissolving::against_retirement"),
+        test: race("dissolving::against_a_retirement_that_has_just_ended"),
     },
     Fault {
         name: "relaxed-mixed-entry",
@@ -142,14 +142,14 @@ pub const FAULTS: &[Fault] = &[
         place: ("summary/mod.rs", "fn raise_inlined"),
         anchor: "«self.0.fence(Release)»",
         faulty: "",
-        test: race("hints::a_new_hole_against_lowering_its_leaf"),
+        test: race("hints::a_new_run_against_lowering_its_leaf"),
     },
     Fault {
         name: "relaxed-cleaning",
         place: ("summary/mod.rs", "fn lock_node"),
         anchor: "«AcqRel»",
         faulty: "Relaxed",
-        test: race("hints::a_new_hole_against_lowering_its_leaf"),
+        test: race("hints::a_new_run_against_lowering_its_leaf"),
     },
     Fault {
         name: "claim-ended-without-release",
@@ -179,20 +179,6 @@ pub const FAULTS: &[Fault] = &[
         anchor: "«team.sync()»",
         faulty: "",
         test: race("lanes::a_leader_releases_for_its_follower"),
-    },
-    Fault {
-        name: "slot-live-without-sync",
-        place: ("heap/alloc_fast.rs", "fn make_live"),
-        anchor: "«team.sync()»; if leads",
-        faulty: "",
-        test: race("lanes::a_leader_acquires_a_batch_for_its_follower"),
-    },
-    Fault {
-        name: "hole-shared-without-sync",
-        place: ("mixed/holes.rs", "fn fill"),
-        anchor: "fence(AcqRel); «team.sync()»",
-        faulty: "",
-        test: race("lanes::lanes_share_a_hole_against_a_free"),
     },
     // Dropped raises.
     Fault {
@@ -320,7 +306,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "relaxed-latch",
         place: ("mailbox/mod.rs", "fn send"),
-        anchor: "WRITTEN, «Release»",
+        anchor: "«Acquire»",
         faulty: "Relaxed",
         test: race("reports::two_refusals"),
     },

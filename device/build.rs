@@ -16,22 +16,26 @@ fn mix(hash: u64, byte: u8) -> u64 {
 }
 
 /// Leaves out comments and white space. No string in these layers has two slashes.
-fn hash_folder(mut hash: u64, folder: &Path) -> io::Result<u64> {
-    let files = fs::read_dir(folder)?.map(|file| Ok(file?.path()));
-    let mut files = files.collect::<io::Result<Vec<_>>>()?;
-    files.retain(|file| file.extension() == Some("rs".as_ref()));
-    files.sort();
-    for file in files {
-        for line in fs::read_to_string(file)?.lines() {
-            let code = line.split_once("//").map_or(line, |(code, _)| code);
-            hash = code.split_whitespace().flat_map(str::bytes).fold(hash, mix);
-        }
+fn hash_file(mut hash: u64, file: &Path) -> io::Result<u64> {
+    for line in fs::read_to_string(file)?.lines() {
+        let code = line.split_once("//").map_or(line, |(code, _)| code);
+        hash = code.split_whitespace().flat_map(str::bytes).fold(hash, mix);
     }
     Ok(hash)
 }
 
+fn hash_folder(hash: u64, folder: &Path) -> io::Result<u64> {
+    let files = fs::read_dir(folder)?.map(|file| Ok(file?.path()));
+    let mut files = files.collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| file.extension() == Some("rs".as_ref()));
+    files.sort();
+    files.iter().try_fold(hash, |hash, it| hash_file(hash, it))
+}
+
 fn main() -> io::Result<()> {
-    let mut hash = 0xcbf2_9ce4_8422_2325;
+    // Some thresholds, such as the largest class, are part of the layout.
+    println!("cargo::rerun-if-changed=src/policy.rs");
+    let mut hash = hash_file(0xcbf2_9ce4_8422_2325, Path::new("src/policy.rs"))?;
     for layer in LAYERS {
         println!("cargo::rerun-if-changed=src/{layer}");
         hash = hash_folder(hash, &Path::new("src").join(layer))?;

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::io;
-use std::marker::PhantomData;
 use std::ops::Range;
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -12,10 +11,14 @@ use warpheap_host::Snapshot;
 use warpheap_host::internal::{Origin, new_epoch, snapshot};
 
 use crate::failure::Failure;
-use crate::launch::{Report, run};
+use crate::launch::{Report, run_numbered};
 use crate::schedule::Schedule;
 use crate::shape::Shape;
 use crate::thread::Thread;
+
+/// The first page lies one page past a multiple of this, wherever the system maps it, so that
+/// requests with up to this alignment are placed alike in every run.
+const REPEATABLE_ALIGN: usize = 2 << 20;
 
 /// A heap for simulated launches. Its memory is mapped lazily, so it may be far larger than the
 /// machine's, as long as kernels touch little of it.
@@ -28,8 +31,9 @@ pub struct SimHeap {
     metadata: MmapRaw,
     pages: MmapRaw,
     mailbox: MmapRaw,
-    /// Cells must not be shared between threads.
-    unshared: PhantomData<Cell<u64>>,
+    /// A launch's number steers the allocator, so each heap counts its own, and a seed replays.
+    /// As a cell, it also keeps the metadata's cells from being shared between threads.
+    launches: Cell<u32>,
 }
 
 fn map(bytes: u64) -> io::Result<MmapRaw> {
@@ -77,9 +81,9 @@ impl SimHeap {
             bytes: geometry.metadata_bytes() + u64::from(geometry.pages()) * geometry.page_bytes(),
             epoch: new_epoch(),
             metadata: map(geometry.metadata_bytes())?,
-            pages: map(u64::from(geometry.pages() + 1) * geometry.page_bytes())?,
+            pages: map(geometry.span() + geometry.page_bytes() + REPEATABLE_ALIGN as u64)?,
             mailbox: map(size_of::<Mailbox>() as u64)?,
-            unshared: PhantomData,
+            launches: Cell::new(0),
         };
         heap.format();
         Ok(heap)
@@ -109,7 +113,9 @@ impl SimHeap {
         schedule: impl Into<Schedule>,
         kernel: impl Fn(Thread<'_>),
     ) -> Result<Report, Failure> {
-        run(
+        self.launches.update(|launches| launches.wrapping_add(1));
+        run_numbered(
+            self.launches.get(),
             self.words(),
             self.descriptor(),
             shape.into(),
@@ -151,7 +157,8 @@ impl SimHeap {
             .pages
             .as_mut_ptr()
             .expose_provenance()
-            .next_multiple_of(page_bytes);
+            .next_multiple_of(REPEATABLE_ALIGN)
+            + page_bytes;
         first..first + self.geometry.pages() as usize * page_bytes
     }
 

@@ -65,14 +65,20 @@ pub(crate) struct Launch<'a> {
     pub id: u32,
 }
 
-thread_local! {
-    /// Numbers launches, as a context does.
-    static LAUNCHES: Cell<u32> = const { Cell::new(0) };
-}
-
 /// Runs `kernel` on bare words of metadata, with no heap.
 #[doc(hidden)]
 pub fn run(
+    metadata: &[Cell<u64>],
+    descriptor: Descriptor,
+    shape: Shape,
+    schedule: Schedule,
+    kernel: &dyn Fn(Thread<'_>),
+) -> Result<Report, Failure> {
+    run_numbered(1, metadata, descriptor, shape, schedule, kernel)
+}
+
+pub(crate) fn run_numbered(
+    id: u32,
     metadata: &[Cell<u64>],
     descriptor: Descriptor,
     shape: Shape,
@@ -83,9 +89,8 @@ pub fn run(
     let room = u64::from(schedule.resident_threads) / shape.block_threads();
     let resident_blocks = room.max(1).min(shape.blocks()) as usize;
     let scheduler = RefCell::new(Scheduler::new(schedule, resident_blocks * block_warps));
-    LAUNCHES.set(LAUNCHES.get().wrapping_add(1));
     let launch = Launch {
-        id: LAUNCHES.get(),
+        id,
         descriptor,
         scheduler,
         metadata,
@@ -179,6 +184,7 @@ impl Grid<'_> {
                     yielder,
                     seat,
                     index,
+                    work: Cell::default(),
                 }));
             })
         });

@@ -27,6 +27,7 @@ mod scheduler;
 mod shape;
 mod thread;
 mod warp;
+mod work;
 
 pub use failure::{Cause, Failure};
 pub use heap::SimHeap;
@@ -34,3 +35,5 @@ pub use launch::{Counts, Report, run};
 pub use schedule::Schedule;
 pub use shape::Shape;
 pub use thread::Thread;
+#[doc(hidden)]
+pub use work::Work;

@@ -10,6 +10,7 @@ use warpheap_device::internal::{Descriptor, Heap, LaneMask, Platform, ThreadId, 
 use crate::launch::{Counts, Launch};
 use crate::scheduler::{Scheduler, Seat};
 use crate::warp::{Arrival, LANES, Operation};
+use crate::work::Work;
 
 /// One thread of a simulated launch.
 #[derive(Clone, Copy)]
@@ -20,6 +21,7 @@ pub(crate) struct Lane<'a> {
     pub yielder: &'a Yielder<(), ()>,
     pub seat: Seat,
     pub index: u64,
+    pub work: Cell<Work>,
 }
 
 impl<'a> Thread<'a> {
@@ -41,6 +43,12 @@ impl<'a> Thread<'a> {
         if give_way {
             self.0.yielder.suspend(());
         }
+    }
+
+    /// What this thread has done since it last asked.
+    #[doc(hidden)]
+    pub fn take_work(self) -> Work {
+        self.0.work.take()
     }
 
     fn scheduler(self) -> RefMut<'a, Scheduler> {
@@ -86,6 +94,7 @@ impl<'a> Thread<'a> {
                 metadata.len()
             );
         };
+        self.0.work.update(Work::after_access);
         let mut scheduler = self.scheduler();
         *counter(&mut scheduler.report.counts) += 1;
         scheduler.record(cell.get() ^ u64::from(word.0));
@@ -170,6 +179,7 @@ impl Platform for Thread<'_> {
 
     #[track_caller]
     fn pause(self) {
+        self.0.work.update(Work::after_pause);
         self.scheduler().pause(self.0.seat, Location::caller());
         self.0.yielder.suspend(());
     }

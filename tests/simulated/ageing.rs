@@ -133,7 +133,8 @@ fn survivors_leave_the_top_of_the_heap_free() {
         assert!(life.step(0.01, Sizes(16, 4096), 20));
     }
     life.ask(1.25, Sizes(128 << 10, 128 << 10));
-    life.assert_serves(88.0);
+    // The policy lets 3/32 of a heap lie idle, and a heap this small has much in its cursors.
+    life.assert_serves(75.0);
 }
 
 #[test]
@@ -170,4 +171,19 @@ fn wide_mixes_of_sizes_pack_tightly() {
         while life.ask(0.02, sizes).1 && (0..renewals).all(renew) {}
         life.assert_serves(percent);
     }
+}
+
+#[test]
+fn a_warp_that_churns_in_a_full_heap_reuses_what_it_freed() {
+    let heap = SimHeap::new(MIB);
+    let shadow = Shadow::of(&heap);
+    let blocks = shadow.fill(&heap, 256, 0, || 64);
+    heap.launch(32, Schedule::calm(0), |thread| {
+        let mut block = blocks[500 * thread.index() % blocks.len()];
+        for _ in 0..20 {
+            shadow.free(thread, block);
+            block = shadow.allocate(thread, 64).unwrap();
+        }
+    });
+    assert_eq!(verified_stats(&heap).live_blocks, blocks.len() as u64);
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use warpheap_sim::{Report, Schedule, SimHeap};
 
-use crate::oracle::{Dice, MIB, Shadow};
+use crate::oracle::{Dice, GIB, MIB, Shadow};
 
 const THREADS: u32 = 27_000;
 
@@ -35,12 +35,51 @@ fn large_blocks_cost_about_what_small_ones_do() {
 
 #[test]
 fn a_full_heap_refuses_in_a_few_accesses() {
-    let heap = SimHeap::new(512 * MIB);
-    Shadow::of(&heap).fill(&heap, 256, 0, || 1 << 16);
-    for size in [64, 5000, 1 << 16, 4 << 20] {
-        let each = accesses(&heap, false, || size);
-        assert!(each < 2.0, "{each} accesses a thread for {size} bytes");
+    for heap_bytes in [16 * MIB, 4 * GIB] {
+        let heap = SimHeap::new(heap_bytes);
+        Shadow::of(&heap).fill(&heap, 256, 0, || heap.geometry().page_bytes() as usize);
+        // A warp looks twice at some twenty words, and each lane notes a size above the classes.
+        for (size, most) in [(64, 2.0), (5000, 2.0), (1 << 16, 2.0), (4 << 20, 4.0)] {
+            let each = accesses(&heap, false, || size);
+            assert!(each < most, "{each} accesses a thread for {size} bytes");
+        }
     }
+}
+
+/// The accesses of one thread's first refused request, and of its second.
+fn two_refusals(heap: &SimHeap, size: usize) -> [u64; 2] {
+    let accesses = [(); 2].map(|()| {
+        let Report { counts, .. } = heap.launch(1, Schedule::calm(0), |thread| {
+            assert!(thread.heap().allocate(size, 16).is_null());
+        });
+        counts.loads + counts.stores + counts.updates
+    });
+    println!("{accesses:?} accesses in {} pages", heap.geometry().pages());
+    accesses
+}
+
+#[test]
+fn hints_that_are_too_high_cost_one_lap_and_no_second() {
+    const BLOCK: usize = 16 << 20;
+    let heap = SimHeap::new(16 * GIB);
+    let shadow = Shadow::of(&heap);
+    shadow.fill(&heap, 1, 0, || BLOCK);
+    let blocks = shadow.blocks();
+    shadow.free_each(&heap, 0, &[10, 20, 30].map(|nth| blocks[nth]));
+    let [first, second] = two_refusals(&heap, 2 * BLOCK);
+    assert!(first < 2 * u64::from(heap.geometry().pages()) && second < 1000);
+}
+
+#[test]
+fn slabs_are_dissolved_once() {
+    let heap = SimHeap::new(8 * MIB);
+    let shadow = Shadow::of(&heap);
+    shadow.fill(&heap, 256, 0, || 256);
+    let blocks = shadow.blocks();
+    let freed: Vec<_> = blocks.iter().copied().step_by(8).collect();
+    shadow.free_each(&heap, 0, &freed);
+    let [first, second] = two_refusals(&heap, 1024);
+    assert!(first < 32 * blocks.len() as u64 && second < 1000);
 }
 
 /// A large heap, full of blocks of one page, in the order of their addresses.
@@ -65,8 +104,7 @@ fn a_crowd_that_frees_and_is_refused_does_not_sweep_the_bitmap_once_each() {
 }
 
 #[test]
-fn the_only_run_that_fits_is_found_while_others_cut_every_sweep_short() {
-    const MOST_ROUNDS: usize = 8;
+fn the_only_run_that_fits_is_found_while_others_free_and_search() {
     let (heap, shadow, page) = full_of_pages();
     let blocks = shadow.blocks();
     for seed in 0..8 {
@@ -75,15 +113,15 @@ fn the_only_run_that_fits_is_found_while_others_cut_every_sweep_short() {
         let is_served = Cell::new(false);
         heap.launch(64, seed as u64, |thread| match thread.index() {
             0 => is_served.set(shadow.allocate(thread, 4 * page).is_some()),
-            // Each free makes the verdict stale, so each refusal takes a survey.
+            // Each free makes hints dirty, and each refusal locks and lowers them.
             32 => {
-                for round in 0..MOST_ROUNDS {
+                for round in 0..8 {
                     shadow.free(thread, blocks[hole + 1000 + 2 * round]);
                     assert_eq!(shadow.allocate(thread, 5 * page), None);
                 }
-                assert!(is_served.get(), "seed {seed}");
             }
             _ => {}
         });
+        assert!(is_served.get(), "seed {seed}");
     }
 }

@@ -2,10 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 
-use warpheap_device::internal::{Class, Metadata, global};
+use warpheap_device::internal::{Class, global};
 use warpheap_sim::{Schedule, SimHeap};
 
-use crate::oracle::{Dice, MIB, Shadow, room, verified_stats};
+use crate::oracle::{Dice, GIB, MIB, Shadow, room, verified_stats};
 use crate::warps::seeds;
 
 /// Fills the heap with all sizes and frees all but a few blocks, so that pages, slots and tickets
@@ -44,6 +44,71 @@ fn a_quiet_heap_refuses_only_when_nothing_fits() {
             );
         }
         verified_stats(&heap);
+    }
+}
+
+/// Frees neighbours in a full heap one by one, and asks after each, which lowers the hints.
+#[test]
+fn a_stretch_is_found_as_soon_as_the_rounding_allows() {
+    let mut served_at_the_bound = 0;
+    for seed in seeds(60) {
+        let heap = SimHeap::new([MIB, 64 * MIB, 256 * MIB][seed as usize % 3]);
+        let (shadow, dice) = (Shadow::of(&heap), Dice::new(seed));
+        let (page, capacity) = (
+            heap.geometry().page_bytes() as usize,
+            heap.addresses().len(),
+        );
+        heap.launch(1, 0, |thread| {
+            shadow.allocate(thread, capacity - 24 * page).unwrap();
+        });
+        let filler = page / 32 + dice.below(page / 4);
+        shadow.fill(&heap, 32, seed, || filler);
+        let (size, align) = (
+            1 + dice.below(page << dice.below(3)),
+            1 << (dice.below(2) * dice.below(page.ilog2() as usize + 3)),
+        );
+        let is_served = Cell::new(false);
+        for &block in &shadow.blocks()[1 + dice.below(32)..] {
+            shadow.free_each(&heap, seed, &[block]);
+            let is_owed = room(&heap, size, align) != 0;
+            heap.launch(1, seed, |thread| {
+                is_served.set(!thread.heap().allocate(size, align).is_null());
+            });
+            assert!(
+                is_served.get() || !is_owed,
+                "seed {seed}: {size} at {align}"
+            );
+            if is_served.get() {
+                served_at_the_bound += u32::from(is_owed);
+                break;
+            }
+        }
+        assert!(is_served.get(), "seed {seed}: {size} at {align}");
+    }
+    assert_ne!(
+        served_at_the_bound, 0,
+        "the stated rounding is never needed"
+    );
+}
+
+#[test]
+fn blocks_aligned_to_their_own_size_fill_the_heap() {
+    for (size, seed) in [128 << 10, 256 << 10, 512 << 10, 1 << 20]
+        .into_iter()
+        .zip(0..)
+    {
+        for threads in [1, 1024] {
+            let heap = SimHeap::new(2 * GIB);
+            let shadow = Shadow::of(&heap);
+            heap.launch(threads, seed, |thread| {
+                let blocks = std::iter::repeat_with(|| thread.heap().allocate(size, size));
+                for block in blocks.take_while(|block| !block.is_null()) {
+                    shadow.insert(block, size, size);
+                }
+            });
+            let percent = 100 * (shadow.blocks().len() * size) as u64 / (2 * GIB);
+            assert!(percent >= 95, "{percent}% in {size} B by {threads} threads");
+        }
     }
 }
 
@@ -138,22 +203,15 @@ fn a_busy_heap_refuses_nothing_while_5_percent_is_free() {
 /// What `threads` threads get of one size, which they then free.
 fn holds(heap: &SimHeap, size: usize, threads: u32, seed: u64) -> usize {
     let shadow = Shadow::of(heap);
-    let blocks = shadow.fill(heap, threads, seed, || size);
+    let mut blocks = shadow.fill(heap, threads, seed, || size);
+    blocks.extend(shadow.fill(heap, 1, seed, || size));
+    assert_eq!(room(heap, size, 1), 0, "seed {seed}: {size} bytes");
     shadow.free_each(heap, seed, &blocks);
     blocks.len()
 }
 
-/// The batches of slabs of several pages that cursors hold for blocks of `size`, at most. Each was
-/// packed among other sizes, and may cost this one a block.
-fn misplaced_batches(heap: &SimHeap, size: usize) -> usize {
-    let (geometry, words) = (heap.geometry(), heap.metadata());
-    let slabs = Metadata::new(geometry, &words).unwrap().slabs();
-    let own = slabs.filter(|slab| slab.stride == size as u32);
-    own.filter(|slab| slab.head.0 % geometry.shape(size as u32).pages != 0)
-        .count()
-}
-
-/// Runs `work` and frees everything, before each size fills the heap.
+/// Runs `work` and frees everything, before each size fills the heap. The count is not exact even
+/// in a new heap: it depends on which blocks lie in slabs, and on where the first one lands.
 fn assert_capacity_returns(heap_bytes: u64, work: impl Fn(&SimHeap, &Shadow, u64)) {
     let used = SimHeap::new(heap_bytes);
     let (geometry, capacity) = (used.geometry(), used.addresses().len());
@@ -168,12 +226,11 @@ fn assert_capacity_returns(heap_bytes: u64, work: impl Fn(&SimHeap, &Shadow, u64
         work(&used, &shadow, seed);
         shadow.free_each(&used, seed, &shadow.blocks());
         assert_eq!(verified_stats(&used).largest_free_block, capacity as u64);
-        let slack = misplaced_batches(&used, size);
         let now = holds(&used, size, threads, seed);
         let when_new = holds(&SimHeap::new(heap_bytes), size, threads, seed);
         assert!(
-            now + slack >= when_new,
-            "seed {seed}: {now} of {when_new} blocks of {size} bytes, with {slack} misplaced"
+            now + 1 >= when_new - when_new / 20,
+            "seed {seed}: {now} of {when_new} blocks of {size} bytes"
         );
     }
 }

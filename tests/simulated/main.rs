@@ -1,9 +1,11 @@
 //! Tests of the allocator that need the simulator's seeds, counts or view of the metadata.
 
 mod ageing;
+mod bytes;
+mod chaos;
 mod cost;
 mod exhaustion;
 mod model;
 mod oracle;
-mod reuse;
+mod realloc;
 mod warps;

@@ -9,13 +9,16 @@ use warpheap_host::{Stats, internal as host};
 use warpheap_sim::{Schedule, SimHeap, Thread};
 
 pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
 
 /// Checks every invariant of a quiet heap, and returns its statistics.
 #[track_caller]
 pub fn verified_stats(heap: &SimHeap) -> Stats {
-    let metadata = heap.metadata();
-    host::verify(heap.geometry(), &metadata).unwrap();
-    host::stats(heap.geometry(), &metadata)
+    // A copy would not fit in memory, for the largest heaps.
+    // SAFETY: a cell has its value's layout, and no lane runs before this returns.
+    let words = unsafe { &*(std::ptr::from_ref(heap.words()) as *const [u64]) };
+    host::verify(heap.geometry(), words).unwrap();
+    host::stats(heap.geometry(), words)
 }
 
 /// The requests of this kind that the heap has promised to find room for: those that fit between
@@ -35,10 +38,12 @@ pub fn room(heap: &SimHeap, size: usize, align: usize) -> u64 {
     let slack = (1 << size.trailing_zeros().min(12))
         .max(align)
         .saturating_sub(16);
+    // A hint keeps ten bits of a length.
+    let blurred = |length: u64| length + length / 1024 * 2;
     let fitting = |free: Range<u64>| {
         let pages = (free.end / page).saturating_sub(free.start.div_ceil(page));
-        let in_pages = pages / (bytes.div_ceil(page) + (align - 1) / page);
-        let in_holes = (free.end - free.start) / (bytes + slack);
+        let in_pages = pages / blurred(bytes.div_ceil(page) + (align - 1) / page);
+        let in_holes = (free.end - free.start) / 16 / blurred((bytes + slack) / 16);
         if has_class && bytes <= page {
             in_holes.max(in_pages)
         } else {

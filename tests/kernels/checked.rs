@@ -74,11 +74,16 @@ fn verify_names_an_overrun_of_a_live_block(place: Place) -> Result<()> {
 
 fn verify_names_a_write_after_free(place: Place) -> Result<()> {
     let mut rig = place.heap_with(64 * MIB, Options::CHECKED)?;
-    for size in SIZES {
+    // Poison covers all of a block of up to 3 KiB, and a KiB at each end of a larger one.
+    // Between those a write is seen if it is as long as the samples are apart.
+    let last_words = [1, 16, 24, 100, 3000].map(|size| (size, (size - 1) / 8 * 8, 1));
+    let in_large = [4096, 70_000, 2 * MIB].map(|size| (size, 1016, 1));
+    let others = [(2 * MIB - 48, 2 * MIB - 1024, 1), (70_000, 30_000, 1300)];
+    for (size, offset, bytes) in last_words.into_iter().chain(in_large).chain(others) {
         let block = run(&rig, [allocate(size, 1)])?[0];
         by_the_culprit(&rig, free(block))?;
         rig.assert_clean()?;
-        write(&rig, block + (size.min(MIB) - 1) / 8 * 8, 1)?;
+        write(&rig, block + offset, bytes)?;
         assert_names(rig.backend().verify(), Faults::WRITE_AFTER_FREE, block)?;
         rig.reset()?;
     }
@@ -159,11 +164,10 @@ fn the_quarantine_is_emptied_before_a_refusal(place: Place) -> Result<()> {
         blocks.retain(|&block| block != 0);
         assert!((1..threads).contains(&blocks.len()));
         refused += (threads - blocks.len()) as u64;
-        // Each slot that is freed can be had again at once.
-        let again = blocks.len().min(8);
-        run(&rig, blocks.drain(..again).map(free))?;
-        for _ in 0..again {
-            blocks.extend(run(&rig, [allocate(size, 1)])?);
+        // A block's room can be had again at once. Neighbours freed together may not pack as well.
+        for block in blocks.iter_mut().take(8) {
+            run(&rig, [free(*block)])?;
+            *block = run(&rig, [allocate(size, 1)])?[0];
         }
         assert_disjoint(blocks.iter().map(|&block| (block, size)));
         run(&rig, blocks.into_iter().map(free))?;

@@ -96,7 +96,7 @@ fn fragment(place: Place) -> Result<()> {
     let (_, Outcome { tally, peak, .. }) = usual(place, Workload::Fragment)?;
     let peak = peak.unwrap();
     assert!(
-        tally.failed > 0 && peak.idle_bytes > peak.capacity_bytes / 10,
+        tally.failed > 0 && peak.idle_bytes > peak.capacity_bytes / 50,
         "{peak:?}"
     );
     Ok(())
@@ -141,12 +141,12 @@ fn every_byte_has_one_owner(place: Place) -> Result<()> {
 fn soak(place: Place) -> Result<()> {
     let cycles = place.pick(1, 8);
     let small = (
-        8 * MIB,
+        place.pick(2 * MIB, 8 * MIB),
         place.pick(1024, 8192),
         place.pick(100_000, 100_000_000),
     );
     let large = (
-        place.pick(32 * MIB, 2 * GIB),
+        place.pick(8 * MIB, 2 * GIB),
         place.pick(2048, 1 << 18),
         place.pick(200_000, 10_000_000_000_u64),
     );

@@ -59,3 +59,17 @@ impl BumpArena {
     /// Each cursor has a cache line.
     pub const CURSOR_WORDS: u64 = 16;
 }
+
+/// The lanes that the kernel `rejoin` sends into one call from each of three places.
+pub const REJOINED_TEAMS: [u32; 3] = [0x8000_00fd, 0x00ff_ff00, 0x7f00_0002];
+
+/// The masks that one lane saw in the kernel `rejoin`.
+#[repr(C, align(8))]
+#[derive(Clone, Copy, Debug)]
+pub struct Rejoined {
+    /// The lanes that entered the call with it.
+    pub team: u32,
+    /// Those that ran beside it when it voted, and those whose votes it got.
+    pub beside: u32,
+    pub voters: u32,
+}

@@ -4,9 +4,12 @@ mod checked;
 mod interface;
 mod place;
 mod pressure;
+#[cfg(feature = "cuda")]
+mod rejoin;
 mod stress;
 
-/// Makes `sim::NAME` and `gpu::NAME` tests of each `fn NAME(Place) -> Result<()>`.
+/// Makes the tests `sim::NAME`, `gpu::buffer::NAME` and `gpu::cuda_heap::NAME` of each
+/// `fn NAME(Place) -> Result<()>`.
 macro_rules! on_both {
     ($($name:ident),* $(,)?) => {
         mod sim {$(
@@ -17,13 +20,25 @@ macro_rules! on_both {
         )*}
 
         #[cfg(feature = "cuda")]
-        mod gpu {$(
+        mod gpu {
+            crate::on_gpu!(buffer, Buffer, $($name),*);
+            crate::on_gpu!(cuda_heap, CudaHeap, $($name),*);
+        }
+    };
+}
+use on_both;
+
+#[cfg(feature = "cuda")]
+macro_rules! on_gpu {
+    ($module:ident, $backing:ident, $($name:ident),*) => {
+        mod $module {$(
             #[test]
             #[ignore = "needs a GPU"]
             fn $name() -> anyhow::Result<()> {
-                super::$name(crate::place::Place::Gpu)
+                super::super::$name(crate::place::Place::Gpu(warpheap_host::Backing::$backing))
             }
         )*}
     };
 }
-use on_both;
+#[cfg(feature = "cuda")]
+use on_gpu;

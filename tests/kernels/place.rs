@@ -15,7 +15,7 @@ const SEED: u64 = 1;
 pub enum Place {
     Sim,
     #[cfg(feature = "cuda")]
-    Gpu,
+    Gpu(warpheap_host::Backing),
 }
 
 impl Place {
@@ -28,7 +28,6 @@ impl Place {
         self.heap_with(bytes, Options::empty())
     }
 
-    /// On a GPU the heap is in a buffer, since CUDA's own heap takes one size for a whole process.
     pub fn heap_with(self, bytes: u64, options: Options) -> Result<Rig> {
         match self {
             Self::Sim => Ok(Rig {
@@ -36,11 +35,14 @@ impl Place {
                 _turn: None,
             }),
             #[cfg(feature = "cuda")]
-            Self::Gpu => {
+            Self::Gpu(backing) => {
                 let turn = gpu_turn()?;
+                if backing == warpheap_host::Backing::CudaHeap {
+                    size_cuda_heap();
+                }
                 Rig::on_gpu(
                     warpheap_host::Heap::builder(bytes)
-                        .backing(warpheap_host::Backing::Buffer)
+                        .backing(backing)
                         .options(options)
                         .build()?,
                     Some(turn),
@@ -48,6 +50,18 @@ impl Place {
             }
         }
     }
+}
+
+/// CUDA's own heap takes one size for a whole process, so the first use sets the largest that any
+/// test needs. Each smaller heap is then one piece of it.
+#[cfg(feature = "cuda")]
+fn size_cuda_heap() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        let largest = warpheap_host::Heap::builder(8 * GIB);
+        let heap = largest.backing(warpheap_host::Backing::CudaHeap).build();
+        heap.and_then(warpheap_host::Heap::close).unwrap();
+    });
 }
 
 /// A device has one heap at a time, so tests take turns. The context is kept between them.

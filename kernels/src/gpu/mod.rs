@@ -12,6 +12,11 @@ mod cuda_malloc;
     feature = "on-bump"
 ))]
 mod entries;
+#[cfg(all(
+    feature = "on-warpheap",
+    not(any(feature = "stress-only", feature = "without-vec"))
+))]
+mod rejoin;
 #[cfg(any(feature = "on-cuda-malloc", feature = "on-bump"))]
 mod relocate;
 

@@ -19,7 +19,7 @@ impl Sizes {
 
     fn pick(self, key: u32) -> usize {
         let random = mix(key.wrapping_add(1));
-        let base = self.0 << (random & 0xff) % self.octaves().max(1);
+        let base = self.0 << ((random & 0xff) % self.octaves().max(1));
         (if self.0 == self.1 {
             base
         } else {
@@ -150,7 +150,7 @@ fn room_freed_by_one_size_serves_another() {
 #[test]
 fn sizes_that_change_reuse_each_other_s_holes() {
     let life = Life::new(16);
-    let lows = (0..).map(|phase| 256 << mix(phase + 7) % 6);
+    let lows = (0..).map(|phase| 256 << (mix(phase + 7) % 6));
     lows.take_while(|&low| life.step(0.25, Sizes(low, 2 * low), 100))
         .for_each(drop);
     life.assert_serves(50.0);

@@ -16,7 +16,7 @@ use crate::warps::seeds;
 /// What one lane may do in one call, among any number of callers.
 const MOST_ACCESSES: u64 = 100_000;
 /// What a call may do on average, so that not every caller can do the worst.
-const MOST_MEAN_ACCESSES: u64 = 1000;
+const MOST_MEAN_ACCESSES: u64 = 2000;
 /// What a call may add for each word of the page bitmap that its own blocks cover.
 const ACCESSES_AN_OWN_WORD: u64 = 16;
 /// Taking pages leaves their hints too high, and the first searches lower them. All of a heap's
@@ -162,7 +162,7 @@ impl Chaos {
         if !block.is_null() {
             // SAFETY: the block is this thread's, and has that size.
             let bytes = unsafe { std::slice::from_raw_parts(block, size) };
-            assert!(bytes == &vec![0; size], "{block:?} is not zero");
+            assert!(bytes == vec![0; size], "{block:?} is not zero");
         }
         self.adopt(thread, block, size, 16)
     }

@@ -92,11 +92,21 @@ impl Chaos {
 
     /// Fills the heap with blocks of `size` that nobody touches, and frees `gaps` of them at random.
     fn add_ballast(&mut self, size: usize, gaps: usize) {
-        let ballast = RefCell::new(self.shadow.fill(&self.heap, 1, 0, || size));
+        let ballast = RefCell::new(Vec::new());
+        self.heap.launch(1, 0, |thread| {
+            let call = || self.shadow.allocate(thread, size);
+            while let Some(block) = self.metered(thread, "allocate", size, call) {
+                ballast.borrow_mut().push(block);
+            }
+        });
         self.refused.update(|refused| refused + 1);
         let freed: Vec<_> = (0..gaps).filter_map(|_| self.dice.take(&ballast)).collect();
         self.shadow.free_each(&self.heap, 0, &freed);
         self.room = size * gaps;
+        // That much is free, but seldom in a row, so each of these lanes has to search.
+        self.heap.launch(256, 0, |thread| {
+            self.free(thread, self.allocate(thread, self.room - size / 2, 1));
+        });
     }
 
     /// Makes a call whose blocks have `bytes` in all.
@@ -286,7 +296,7 @@ impl Chaos {
 
 #[test]
 fn no_call_makes_too_many_accesses() {
-    for seed in seeds(32) {
+    for seed in seeds(64) {
         let dice = Dice::new(!seed);
         let heap_bytes = (64 << 10 << (seed % 16)) * (100 + dice.below(100) as u64) / 100;
         let options = match dice.below(8) {
@@ -321,13 +331,14 @@ fn every_kind_of_block_lies_at_the_top_of_the_largest_heap() {
     chaos.heap.launch(1, 0, |thread| {
         chaos.shadow.allocate(thread, top).expect("a new heap");
     });
-    for seed in 0..8 {
+    for seed in 0..24 {
+        if seed == 12 {
+            chaos.add_ballast(16 * MIB as usize, 4);
+        }
         chaos.launch(seed);
         let found = chaos.kinds_above(top);
         kinds = [0, 1, 2].map(|kind| kinds[kind] | found[kind]);
     }
-    chaos.add_ballast(16 * MIB as usize, 4);
-    seeds(8).for_each(|seed| chaos.launch(8 + seed));
     chaos.assert_cheap_on_average();
     assert_eq!(kinds, [true; 3], "slabs, mixed pages and large blocks");
     chaos.assert_sound();

@@ -52,7 +52,7 @@ pub mod internal {
         Class, Descriptor, GRAIN, Geometry, MAX_HEAP_BYTES, MIN_HEAP_BYTES, Page, Shape, Slot,
         Word, global,
     };
-    pub use crate::mailbox::{Mailbox, Misuse, Refusal, Report};
+    pub use crate::mailbox::{LatestRefusal, Mailbox, Misuse, Refusal, Report};
     pub use crate::pages::format;
     #[cfg(target_arch = "nvptx64")]
     pub use crate::platform::ptx::Gpu;

@@ -40,13 +40,22 @@ enum warpheap_option {
   WARPHEAP_COUNTED = 4,        // slower, but learns the size of heap that the program needs
 };
 
+// Why a request was refused. Later versions may add values.
+enum warpheap_cause {
+  WARPHEAP_CAUSE_NONE = 0,
+  WARPHEAP_CAUSE_TOO_LARGE = 1,     // even the empty heap has no room for it
+  WARPHEAP_CAUSE_FULL = 2,          // less than the request, or a tenth of the heap, is unused
+  WARPHEAP_CAUSE_FRAGMENTED = 3,    // more is unused, but no stretch is long enough
+  WARPHEAP_CAUSE_BAD_ALIGNMENT = 4, // its alignment is no power of two
+};
+
 // Each struct begins with its own size, so that later versions can add fields. Leave that as it is.
 
 struct warpheap_config {
   size_t struct_size = sizeof(warpheap_config);
   uint64_t bytes = 0;            // the heap's size, metadata included
   uint64_t leave_to_cuda = 0;    // bytes kept for CUDA's own in-kernel malloc
-  uint64_t stack_bytes = 0;      // cudaLimitStackSize; 0 raises it to at least 2 KiB
+  uint64_t stack_bytes = 0;      // cudaLimitStackSize; 0 raises it to at least 3 KiB
   uint64_t pending_launches = 0; // cudaLimitDevRuntimePendingLaunchCount; 0 leaves it as it is
   uint32_t backing = WARPHEAP_BACKING_ANY;
   uint32_t options = 0; // warpheap_option values, ORed
@@ -66,7 +75,7 @@ struct warpheap_stats {
   uint64_t live_blocks = 0;
   uint64_t live_bytes = 0; // each block counted at its usable size
   uint64_t free_bytes = 0; // in free pages
-  uint64_t idle_bytes = 0; // unused inside slabs
+  uint64_t idle_bytes = 0; // unused between live blocks, in the other pages
   uint64_t largest_free_block = 0;
   uint64_t failed_requests = 0;
   double fragmentation = 0; // from 0 to 1
@@ -75,11 +84,20 @@ struct warpheap_stats {
 struct warpheap_class_stats {
   size_t struct_size = sizeof(warpheap_class_stats);
   uint64_t block_bytes = 0; // 0 in the entry for blocks that are runs of pages
-  uint64_t slabs = 0;
+  uint64_t slabs = 0; // also counts pages of mixed sizes, under the size of their first block
   uint64_t live_blocks = 0;
   uint64_t live_bytes = 0;
   uint64_t idle_bytes = 0;
   uint64_t failed_requests = 0;
+};
+
+struct warpheap_refusal {
+  size_t struct_size = sizeof(warpheap_refusal);
+  uint64_t request_bytes = 0;
+  uint64_t later_count = 0;          // requests refused after it; 0 also if a kernel has stopped
+  uint64_t latest_request_bytes = 0; // of the last of those; at most 64 GiB less a byte
+  uint32_t cause = WARPHEAP_CAUSE_NONE;
+  uint32_t latest_cause = WARPHEAP_CAUSE_NONE;
 };
 
 struct warpheap_snapshot;
@@ -173,6 +191,10 @@ int warpheap_estimate(const uint64_t *sizes, const uint64_t *counts, size_t kind
 
 // One line on this thread's latest failure, valid until its next one. Empty if there was none.
 const char *warpheap_last_error(void);
+
+// The figures of this thread's latest failure, if that was WARPHEAP_ERROR_OUT_OF_MEMORY. Otherwise
+// they are all 0.
+int warpheap_last_refusal(warpheap_refusal *refusal);
 }
 
 #ifdef __CUDACC__
@@ -204,7 +226,7 @@ __device__ __forceinline__ void *warpheap_malloc(size_t size) {
   return warpheap_internal::block_of(size, 16, warpheap_internal::alloc_fast(size));
 }
 
-// `align` need not divide `size`. One that is no power of two is refused.
+// `align` need not divide `size`. One that is no power of two is refused, and warpheap_check says so.
 __device__ __forceinline__ void *warpheap_aligned_alloc(size_t align, size_t size) {
   using namespace warpheap_internal;
   if (align == 0 || (align & (align - 1)) != 0)

@@ -13,7 +13,7 @@ mod transfers;
 use std::ffi::{c_char, c_int};
 use std::slice;
 
-use records::{BACKINGS, ClassStats, Config, Limits, Record, Stats};
+use records::{BACKINGS, ClassStats, Config, Limits, Record, Refusal, Stats};
 use status::{Failure, boundary};
 use warpheap_host::DeviceAddress;
 
@@ -129,4 +129,13 @@ unsafe extern "C" fn warpheap_read(host: *mut u8, block: *const u8, bytes: usize
 #[unsafe(no_mangle)]
 extern "C" fn warpheap_last_error() -> *const c_char {
     status::last_message()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn warpheap_last_refusal(refusal: *mut Refusal) -> c_int {
+    boundary(|| {
+        // SAFETY: the caller's promise.
+        unsafe { Refusal::checked(refusal)?.write(status::LAST_REFUSAL.get()) };
+        Ok(())
+    })
 }

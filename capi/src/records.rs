@@ -1,6 +1,6 @@
 //! The structs of `warpheap.cuh`.
 
-use warpheap_host::{Backing, Heap, HeapBuilder, Options};
+use warpheap_host::{Backing, Cause, Heap, HeapBuilder, Options};
 
 use crate::status::Failure;
 
@@ -66,6 +66,52 @@ impl Config {
             builder = builder.pending_launches(self.pending_launches);
         }
         Ok(builder)
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Refusal {
+    struct_size: usize,
+    request_bytes: u64,
+    later_count: u64,
+    latest_request_bytes: u64,
+    cause: u32,
+    latest_cause: u32,
+}
+
+impl Record for Refusal {
+    const NAME: &str = "warpheap_refusal";
+}
+
+impl Refusal {
+    pub const NONE: Self = Self {
+        struct_size: size_of::<Self>(),
+        request_bytes: 0,
+        later_count: 0,
+        latest_request_bytes: 0,
+        cause: 0,
+        latest_cause: 0,
+    };
+}
+
+impl From<&warpheap_host::Refusal> for Refusal {
+    fn from(first: &warpheap_host::Refusal) -> Self {
+        let code = |cause| match cause {
+            Cause::TooLarge => 1,
+            Cause::Full => 2,
+            Cause::Fragmented => 3,
+            Cause::BadAlignment => 4,
+            _ => unreachable!("each cause has a warpheap_cause"),
+        };
+        Self {
+            request_bytes: first.request_bytes,
+            later_count: first.later.map_or(0, |later| later.count),
+            latest_request_bytes: first.later.map_or(0, |later| later.request_bytes),
+            cause: code(first.cause),
+            latest_cause: first.later.map_or(0, |later| code(later.cause)),
+            ..Self::NONE
+        }
     }
 }
 

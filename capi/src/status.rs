@@ -1,10 +1,12 @@
 //! Turns errors and panics into a `warpheap_status` and a line of text.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use warpheap_host::Error;
+
+use crate::records::Refusal;
 
 /// The failures of `warpheap_status`.
 #[derive(Clone, Copy)]
@@ -26,11 +28,16 @@ pub enum Status {
 pub struct Failure {
     status: Status,
     message: String,
+    refusal: Refusal,
 }
 
 impl Failure {
     pub fn new(status: Status, message: String) -> Self {
-        Self { status, message }
+        Self {
+            status,
+            message,
+            refusal: Refusal::NONE,
+        }
     }
 
     pub fn argument(message: String) -> Self {
@@ -73,7 +80,15 @@ impl From<Error> for Failure {
             .replace("Heap::builder or ", "")
             .replace("make a new heap", "call warpheap_init again")
             .replace("drop it", "call warpheap_shutdown");
-        Self::new(status, message)
+        let refusal = match &error {
+            Error::OutOfMemory(refusal) => Refusal::from(&**refusal),
+            _ => Refusal::NONE,
+        };
+        Self {
+            status,
+            message,
+            refusal,
+        }
     }
 }
 
@@ -89,6 +104,7 @@ impl From<warpheap_report::Error> for Failure {
 
 thread_local! {
     static LAST_MESSAGE: RefCell<CString> = RefCell::default();
+    pub static LAST_REFUSAL: Cell<Refusal> = const { Cell::new(Refusal::NONE) };
 }
 
 /// Runs the body of a C function.
@@ -104,6 +120,7 @@ pub fn boundary(body: impl FnOnce() -> Result<(), Failure>) -> c_int {
     let message = CString::new(failure.message.replace('\0', "")).unwrap_or_default();
     // A destructor of the caller's may run after this thread's storage has gone.
     let _ = LAST_MESSAGE.try_with(|last| last.replace(message));
+    LAST_REFUSAL.set(failure.refusal);
     failure.status as c_int
 }
 

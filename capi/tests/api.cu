@@ -80,6 +80,7 @@ __global__ void keep(int *failed_line, void **blocks, size_t size) {
 }
 
 __global__ void ask(void **block, size_t size) { *block = warpheap_malloc(size); }
+__global__ void ask_aligned(void **block, size_t align) { *block = warpheap_aligned_alloc(align, 96); }
 __global__ void insist(char **block, size_t size) {
   *block = warpheap::allocator<char>().allocate(size);
 }
@@ -188,6 +189,54 @@ static void refusals_and_misuse_reach_the_host() {
   CHECK(error_mentions("209715200") && error_mentions("warpheap_init"));
 }
 
+static warpheap_refusal checked_refusal() {
+  warpheap_refusal refusal;
+  CHECK(warpheap_check() == WARPHEAP_ERROR_OUT_OF_MEMORY);
+  CHECK(warpheap_last_refusal(&refusal) == WARPHEAP_OK);
+  return refusal;
+}
+
+static void a_bad_alignment_has_a_reason() {
+  CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
+  void **block = shared<void *>();
+  for (size_t align : {0, 3, 48}) {
+    ask_aligned<<<1, 1>>>(block, align);
+    warpheap_refusal refusal = checked_refusal();
+    CHECK(refusal.cause == WARPHEAP_CAUSE_BAD_ALIGNMENT && refusal.later_count == 0);
+    CHECK(*block == nullptr && error_mentions("power of two"));
+  }
+}
+
+__global__ void fill_then_thin_out(void **blocks) {
+  int count = 0;
+  while ((blocks[count] = warpheap_malloc(MIB)) != nullptr) count++;
+  for (int i = 0; i < count; i++) {
+    if (size_t(blocks[i]) / MIB % 4 != 0) warpheap_free(blocks[i]);
+  }
+}
+
+static void the_latest_refusal_and_the_count_follow_the_first() {
+  CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
+  void **blocks = shared<void *>(65);
+  fill_then_thin_out<<<1, 1>>>(blocks);
+  ask<<<1, 5>>>(blocks, 16 * MIB);
+  warpheap_refusal refusal = checked_refusal();
+  CHECK(refusal.cause == WARPHEAP_CAUSE_FULL && refusal.request_bytes == MIB);
+  CHECK(refusal.later_count == 5 && refusal.latest_request_bytes == 16 * MIB);
+  CHECK(refusal.latest_cause == WARPHEAP_CAUSE_FRAGMENTED && error_mentions("but fragmented"));
+  CHECK(warpheap_check() == WARPHEAP_OK);
+}
+
+// The linker adds up the frames of a kernel that does not recurse.
+static void init_leaves_cudas_default_stack_beside_the_allocators_frames() {
+  CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
+  warpheap_limits limits;
+  cudaFuncAttributes kernel;
+  CHECK(warpheap_get_limits(&limits) == WARPHEAP_OK);
+  CHECK(cudaFuncGetAttributes(&kernel, use_c_functions) == cudaSuccess);
+  CHECK(kernel.localSizeBytes > 0 && kernel.localSizeBytes + 1024 <= limits.stack_bytes);
+}
+
 static void a_kernel_with_no_heap_stops() {
   ask<<<1, 1>>>(shared<void *>(), 64);
   CHECK(cudaDeviceSynchronize() == cudaErrorAssert);
@@ -241,7 +290,7 @@ int main(int argc, char **argv) {
                    {CASE(device_functions_have_cs_meanings), CASE(the_host_counts_reads_and_resets),
                     CASE(a_heap_can_be_made_again),
                     CASE(the_limits_are_set_and_cuda_keeps_its_part),
-                    CASE(refusals_and_misuse_reach_the_host), CASE(a_kernel_with_no_heap_stops),
+                    CASE(refusals_and_misuse_reach_the_host), CASE(a_bad_alignment_has_a_reason), CASE(the_latest_refusal_and_the_count_follow_the_first), CASE(init_leaves_cudas_default_stack_beside_the_allocators_frames), CASE(a_kernel_with_no_heap_stops),
                     CASE(a_reset_device_gets_a_new_heap_even_after_a_trap),
                     CASE(verify_raises_no_false_alarm_beside_launches)});
 }

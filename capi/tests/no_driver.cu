@@ -31,6 +31,14 @@ static void the_header_and_the_library_agree_on_sizes() {
   CHECK(warpheap_get_limits(&limits) == WARPHEAP_ERROR_CUDA);
 }
 
+static void another_failure_is_no_refusal() {
+  warpheap_refusal refusal;
+  refusal.cause = WARPHEAP_CAUSE_FULL;
+  CHECK(warpheap_check() == WARPHEAP_ERROR_CUDA);
+  CHECK(warpheap_last_refusal(&refusal) == WARPHEAP_OK && refusal.cause == WARPHEAP_CAUSE_NONE);
+  CHECK(warpheap_last_refusal(nullptr) == WARPHEAP_ERROR_ARGUMENT);
+}
+
 static void bad_arguments_are_named() {
   warpheap_stats stats;
   stats.struct_size = 0;
@@ -64,6 +72,6 @@ static void the_allocator_class_works_in_host_containers() {
 int main(int argc, char **argv) {
   return run_cases(argc, argv,
                    {CASE(init_names_the_call_that_failed), CASE(each_thread_has_its_own_error),
-                    CASE(the_header_and_the_library_agree_on_sizes), CASE(bad_arguments_are_named),
+                    CASE(the_header_and_the_library_agree_on_sizes), CASE(another_failure_is_no_refusal), CASE(bad_arguments_are_named),
                     CASE(the_allocator_class_works_in_host_containers)});
 }

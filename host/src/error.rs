@@ -4,8 +4,9 @@ use std::fmt;
 
 use bytesize::ByteSize;
 use warpheap_device::Faults;
+use warpheap_device::internal::VERSION_SYMBOL;
 
-use crate::DeviceAddress;
+use crate::{DeviceAddress, Refusal};
 
 /// A failure. Each prints as one line, with its numbers and the way out, under `{:?}` too.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
@@ -88,12 +89,20 @@ pub enum Error {
     #[non_exhaustive]
     WrongContext { device: u32 },
 
-    /// The module has no warpheap in it, or another version.
+    /// The module has no warpheap in it that the host can recognize.
     #[error(
         "the module does not link warpheap {}: make its kernel crate depend on that version of \
          warpheap-device, and call `warpheap_device::install!();`", env!("CARGO_PKG_VERSION")
     )]
     NotLinked,
+
+    /// The module's warpheap would read the heap's metadata differently.
+    #[error(
+        "the module was built from another version or commit of warpheap than the host, and its \
+         heap has a different layout: build both from the same source, so that it defines \
+         {VERSION_SYMBOL}"
+    )]
+    LayoutMismatch,
 
     /// A kernel stopped at an assertion, with no module attached.
     #[error("a kernel allocated with no heap attached: call `Heap::attach` on its module first")]
@@ -192,88 +201,8 @@ impl fmt::Display for Thread {
     }
 }
 
-/// Why a request could not be met.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Cause {
-    /// Even an empty heap has no room for it.
-    TooLarge,
-    /// Less than the request is unused, or less than a tenth of the heap.
-    Full,
-    /// Enough is unused, but in short runs of pages or in the slabs of other classes.
-    Fragmented,
-}
-
-/// A refused request, and the state of the heap at that moment.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Refusal {
-    /// The size asked for.
-    pub request_bytes: u64,
-    /// The size that the heap was made with.
-    pub heap_bytes: u64,
-    /// The bytes of all its pages.
-    pub capacity_bytes: u64,
-    /// The bytes of its free pages.
-    pub free_bytes: u64,
-    /// The bytes of the free slots in its slabs, which serve only their own classes.
-    pub idle_bytes: u64,
-    /// The largest block that it could serve when empty.
-    pub longest_piece_bytes: u64,
-    /// Why those were not enough.
-    pub cause: Cause,
-    /// The thread that asked.
-    pub thread: Thread,
-    /// The driver's error, if a kernel went on to stop and so killed the context.
-    pub fatal: Option<Error>,
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        Self::OutOfMemory(Box::new(refusal))
-    }
-}
-
-impl std::error::Error for Refusal {}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let used = 1.0 - (self.free_bytes + self.idle_bytes) as f64 / self.capacity_bytes as f64;
-        write!(
-            f,
-            "out of heap memory: {} asked for {}, and the heap of {} was {:.1}% full",
-            self.thread,
-            Bytes(self.request_bytes),
-            Bytes(self.heap_bytes),
-            100.0 * used,
-        )?;
-        match self.cause {
-            Cause::TooLarge => write!(
-                f,
-                ", but even when empty it has no block above {}",
-                Bytes(self.longest_piece_bytes)
-            )?,
-            Cause::Full => write!(f, ", which leaves no room")?,
-            Cause::Fragmented => write!(
-                f,
-                " but fragmented, with {} in free pages and {} idle in slabs",
-                Bytes(self.free_bytes),
-                Bytes(self.idle_bytes)
-            )?,
-        }
-        write!(
-            f,
-            ": raise the size given to Heap::builder or warpheap_init"
-        )?;
-        match &self.fatal {
-            Some(stop) => write!(f, " (then {stop})"),
-            None => Ok(()),
-        }
-    }
-}
-
 /// A size that is both readable and exact.
-struct Bytes(u64);
+pub(crate) struct Bytes(pub u64);
 
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

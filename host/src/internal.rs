@@ -30,7 +30,7 @@ pub fn verify(geometry: Geometry, words: &[u64]) -> Result<(), Error> {
     })
 }
 
-/// The mailbox's misuse, or else its refusal, for a heap with no holes.
+/// The mailbox's misuse, or else its refusal, for a heap with no gaps.
 pub fn check(geometry: Geometry, mailbox: &Mailbox) -> Result<(), Error> {
     let refusal = || Extent::of(geometry).refusal(mailbox).map(Error::from);
     report::misuse(mailbox).or_else(refusal).map_or(Ok(()), Err)

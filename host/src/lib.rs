@@ -12,6 +12,7 @@ mod error;
 #[doc(hidden)]
 pub mod internal;
 mod placement;
+mod refusal;
 mod report;
 mod snapshot;
 mod stats;
@@ -25,7 +26,8 @@ pub use cuda::{Backing, Heap, HeapBuilder, Limits, Pending, StreamHandle};
 pub use cudarc;
 #[cfg(feature = "cust")]
 pub use cust;
-pub use error::{Cause, Error, Refusal, Thread};
+pub use error::{Error, Thread};
+pub use refusal::{Cause, LaterRefusals, Refusal};
 pub use snapshot::{ClassChange, Difference, LeakedBlock, Leaks, Snapshot, estimate_heap_size};
 pub use stats::{ClassStats, Stats};
 pub use warpheap_device::{Faults, Options};

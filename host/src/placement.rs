@@ -13,7 +13,7 @@ pub(crate) struct Placement {
     pub geometry: Geometry,
     pub first_page: u64,
     /// Pages of the span that belong to someone else.
-    pub holes: Vec<Range<u32>>,
+    pub gaps: Vec<Range<u32>>,
 }
 
 impl Placement {
@@ -33,7 +33,7 @@ impl Placement {
             let placement = Self {
                 geometry,
                 first_page,
-                holes: Vec::new(),
+                gaps: Vec::new(),
             };
             (end <= memory.end).then_some((metadata, placement))
         })
@@ -53,7 +53,7 @@ impl Placement {
         (0..runs.len())
             .flat_map(|first| (first..runs.len()).map(move |last| first..=last))
             .filter_map(|window| Self::spanning(geometry, total_bytes, &runs[window]))
-            .max_by_key(|found| (found.owned_pages(), std::cmp::Reverse(found.holes.len())))
+            .max_by_key(|found| (found.owned_pages(), std::cmp::Reverse(found.gaps.len())))
     }
 
     /// Spans sorted runs of page numbers, and cuts the end off at the heap's size.
@@ -66,7 +66,7 @@ impl Placement {
         }
         let metadata_bytes = geometry.with_pages(span as u32).metadata_bytes();
         let mut allowance = total_bytes.checked_sub(metadata_bytes)? / page_bytes;
-        let mut holes = Vec::new();
+        let mut gaps = Vec::new();
         let mut end = 0;
         for run in runs {
             let length = (run.end - run.start).min(allowance);
@@ -75,7 +75,7 @@ impl Placement {
             }
             let start = (run.start - first) as u32;
             if start > end {
-                holes.push(end..start);
+                gaps.push(end..start);
             }
             end = start + length as u32;
             allowance -= length;
@@ -83,19 +83,17 @@ impl Placement {
         (end > 0).then(|| Self {
             geometry: geometry.with_pages(end),
             first_page: first * page_bytes,
-            holes,
+            gaps,
         })
     }
 
-    /// The longest run of pages with no hole in it.
+    /// The longest run of pages with no gap in it.
     pub fn longest_piece(&self) -> u32 {
-        let starts = [0]
-            .into_iter()
-            .chain(self.holes.iter().map(|hole| hole.end));
+        let starts = [0].into_iter().chain(self.gaps.iter().map(|gap| gap.end));
         let ends = self
-            .holes
+            .gaps
             .iter()
-            .map(|hole| hole.start)
+            .map(|gap| gap.start)
             .chain([self.geometry.pages()]);
         starts
             .zip(ends)
@@ -105,7 +103,7 @@ impl Placement {
     }
 
     pub fn owned_pages(&self) -> u32 {
-        self.geometry.pages() - self.holes.iter().map(|h| h.end - h.start).sum::<u32>()
+        self.geometry.pages() - self.gaps.iter().map(|gap| gap.end - gap.start).sum::<u32>()
     }
 }
 
@@ -124,7 +122,7 @@ mod tests {
     fn page_addresses(placement: &Placement) -> impl Iterator<Item = Range<u64>> {
         let page_bytes = placement.geometry.page_bytes();
         (0..placement.geometry.pages())
-            .filter(|page| !placement.holes.iter().any(|hole| hole.contains(page)))
+            .filter(|page| !placement.gaps.iter().any(|gap| gap.contains(page)))
             .map(move |page| placement.first_page + u64::from(page) * page_bytes)
             .map(move |start| start..start + page_bytes)
     }
@@ -145,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn gaps_between_pieces_become_holes() {
+    fn the_pages_between_pieces_are_gaps() {
         let geometry = Geometry::for_heap(64 * MIB).unwrap();
         let base = 1 << 40;
         let pieces = [
@@ -154,7 +152,7 @@ mod tests {
             base + 40 * MIB + 64..base + 40 * MIB + 900,
         ];
         let found = Placement::across(geometry, 64 * MIB, &pieces).unwrap();
-        assert_eq!(found.holes.len(), 1);
+        assert_eq!(found.gaps.len(), 1);
         let page_bytes = geometry.page_bytes();
         assert_eq!(u64::from(found.owned_pages()), 61 * MIB / page_bytes - 2);
         assert_eq!(u64::from(found.longest_piece()), 40 * MIB / page_bytes - 1);
@@ -174,7 +172,7 @@ mod tests {
         let pieces = [MIB..2 * MIB, far..far + 60 * MIB];
         let found = Placement::across(geometry, 64 * MIB, &pieces).unwrap();
         assert_eq!(found.first_page, far);
-        assert!(found.holes.is_empty());
+        assert!(found.gaps.is_empty());
     }
 
     #[test]

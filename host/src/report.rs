@@ -1,8 +1,8 @@
 //! Turns what kernels left in the mailbox into errors.
 
-use warpheap_device::internal::{Geometry, Mailbox, Report, ThreadId};
+use warpheap_device::internal::{self as device, Geometry, Mailbox, Report, ThreadId};
 
-use crate::{Cause, DeviceAddress, Error, Refusal, Thread};
+use crate::{Cause, DeviceAddress, Error, LaterRefusals, Refusal, Thread};
 
 /// A heap with less than one part in this many unused is full, however that part lies.
 const FULL_BELOW_ONE_IN: u64 = 10;
@@ -30,7 +30,22 @@ impl Extent {
     }
 
     pub fn refusal(self, mailbox: &Mailbox) -> Option<Refusal> {
-        let record = opened(mailbox.refusal)?;
+        opened(mailbox.refusal).map(|record| self.explain(record))
+    }
+
+    /// `count` refusals, of which `latest` is the last.
+    pub fn later(self, count: u64, latest: device::Refusal) -> LaterRefusals {
+        let latest = self.explain(latest);
+        LaterRefusals {
+            count,
+            request_bytes: latest.request_bytes,
+            free_bytes: latest.free_bytes,
+            idle_bytes: latest.idle_bytes,
+            cause: latest.cause,
+        }
+    }
+
+    fn explain(self, record: device::Refusal) -> Refusal {
         let bytes = |pages: u32| u64::from(pages) * self.page_bytes;
         let capacity_bytes = bytes(self.pages);
         let free_bytes = bytes(record.free_pages).min(capacity_bytes);
@@ -39,15 +54,18 @@ impl Extent {
         let needed = record
             .size
             .saturating_add(record.align.saturating_sub(self.page_bytes));
-        let cause = if needed > bytes(self.longest_piece) {
+        let cause = if !record.align.is_power_of_two() {
+            Cause::BadAlignment
+        } else if needed > bytes(self.longest_piece) {
             Cause::TooLarge
         } else if unused < needed.max(capacity_bytes / FULL_BELOW_ONE_IN) {
             Cause::Full
         } else {
             Cause::Fragmented
         };
-        Some(Refusal {
+        Refusal {
             request_bytes: record.size,
+            alignment: record.align,
             heap_bytes: self.heap_bytes,
             capacity_bytes,
             free_bytes,
@@ -55,8 +73,9 @@ impl Extent {
             longest_piece_bytes: bytes(self.longest_piece),
             cause,
             thread: thread(record.thread),
+            later: None,
             fatal: None,
-        })
+        }
     }
 }
 
@@ -95,6 +114,7 @@ mod tests {
         let record = &mut mailbox.refusal.content;
         (record.size, record.free_pages, record.idle_pages) =
             (size, free_pages, (idle_bytes / MIB) as u32);
+        record.align = 16;
         extent.refusal(&mailbox).unwrap()
     }
 
@@ -114,7 +134,8 @@ mod tests {
             refused(5000, 0, 40 * MIB).to_string(),
             "out of heap memory: thread [0, 0, 0] of block [0, 0, 0] asked for 4.9 KiB \
              (5000 bytes), and the heap of 101.0 MiB (105906176 bytes) was 60.0% full but \
-             fragmented, with 0 bytes in free pages and 40.0 MiB (41943040 bytes) idle in slabs: \
+             fragmented, with 0 bytes in free pages and 40.0 MiB (41943040 bytes) between live \
+             blocks, and no stretch long enough: \
              raise the size given to Heap::builder or warpheap_init"
         );
     }

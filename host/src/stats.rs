@@ -17,12 +17,12 @@ pub struct Stats {
     pub live_blocks: u64,
     /// Their usable sizes, which are the sizes asked for, rounded up.
     pub live_bytes: u64,
-    /// The rest of the pages that hold a live block. It serves any request that fits between them.
+    /// The rest of the pages that hold a live block. It serves any size that fits between blocks.
     pub idle_bytes: u64,
     /// Pages that hold no live block.
     pub free_bytes: u64,
-    /// The largest request that one run of free pages, or the room within one page, would serve
-    /// now. Room that spans pages can serve up to two pages more.
+    /// A request of this size would be served now. It is the longest run of free pages, or the
+    /// longest hole or free slot within one page. Where such room adjoins, a larger one may be too.
     pub largest_free_block: u64,
     /// External fragmentation, from 0 to 1: the share of the free bytes that lies outside the
     /// longest free run. In a heap of several pieces, each piece has a longest run.

@@ -40,7 +40,7 @@ impl Heap {
     /// stack. Unless the builder set the stack limit, it rises to hold the allocator's on top.
     ///
     /// # Safety
-    /// `symbol` is the address of a module's `WARPHEAP_DESCRIPTOR`, from this version of warpheap,
+    /// `symbol` is the address of a module's `WARPHEAP_DESCRIPTOR`, built from this very warpheap,
     /// and the module stays loaded until the heap is dropped.
     pub unsafe fn attach_symbol(&self, symbol: DeviceAddress) -> Result<(), Error> {
         self.after_wait(|parts| {
@@ -78,10 +78,18 @@ impl Heap {
     }
 }
 
-/// The address of a module's descriptor, if the module links this version of warpheap.
+/// The address of a module's descriptor, if the module has this warpheap's layout.
 pub(super) fn descriptor_of(module: &impl Symbols) -> Result<u64, Error> {
     let version = CString::new(VERSION_SYMBOL).expect("a symbol's name has no NUL");
-    module.variable::<1>(&version)?.ok_or(Error::NotLinked)?;
+    if module.variable::<1>(&version)?.is_none() {
+        // Every version has this list, at one size. `cust` panics at a descriptor of another size.
+        let has_warpheap = stack::kernel_list(module)?.is_some();
+        return Err(if has_warpheap {
+            Error::LayoutMismatch
+        } else {
+            Error::NotLinked
+        });
+    }
     let descriptor = module.variable::<{ size_of::<Descriptor>() }>(DESCRIPTOR_SYMBOL)?;
     descriptor.ok_or(Error::NotLinked)
 }

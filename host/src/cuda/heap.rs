@@ -148,14 +148,13 @@ impl Heap {
         self.after_wait(|parts| parts.pinned.misuse.take().map_or(Ok(()), Err))
     }
 
-    /// Like [`synchronize`](Self::synchronize), but any refused request is an error, once.
+    /// Like [`synchronize`](Self::synchronize), but any refused request is an error, once. The
+    /// error has the first of them, their count, and the latest.
     pub fn check(&self) -> Result<(), Error> {
-        self.after_wait(|Parts { pinned, .. }| {
-            let report = pinned
-                .misuse
-                .take()
-                .or_else(|| pinned.refusal.take().map(Error::from));
-            report.map_or(Ok(()), Err)
+        self.after_wait(|Parts { pinned, store, .. }| {
+            pinned.misuse.take().map_or(Ok(()), Err)?;
+            let refusal = pinned.take_refusal(store)?;
+            refusal.map(Error::from).map_or(Ok(()), Err)
         })
     }
 

@@ -30,7 +30,9 @@ pub(super) struct Pinned {
     options: Options,
     /// The oldest reports that kernels survived and that the caller has not yet had.
     pub misuse: Option<Error>,
-    pub refusal: Option<Refusal>,
+    refusal: Option<Refusal>,
+    /// The refusals that the caller has been told of.
+    refusals_told: u64,
 }
 
 impl Pinned {
@@ -41,6 +43,7 @@ impl Pinned {
             options,
             misuse: None,
             refusal: None,
+            refusals_told: 0,
         })
     }
 
@@ -56,7 +59,7 @@ impl Pinned {
     pub fn clear(&mut self) {
         // SAFETY: the page is allocated, and zeros are an empty one.
         unsafe { self.page().write_bytes(0, 1) };
-        (self.misuse, self.refusal) = (None, None);
+        (self.misuse, self.refusal, self.refusals_told) = (None, None, 0);
     }
 
     fn read(&self) -> HostPage {
@@ -87,6 +90,19 @@ impl Pinned {
             store.open_latch(global::REFUSAL_LATCH)?;
         }
         wait_for_device()
+    }
+
+    /// The oldest refusal that was collected and not yet taken, with those that have followed it.
+    pub fn take_refusal(&mut self, store: &Store) -> Result<Option<Refusal>, Error> {
+        let Some(first) = self.refusal.clone() else {
+            return Ok(None);
+        };
+        let (total, latest) = store.refusals()?;
+        let count = total.saturating_sub(self.refusals_told + 1);
+        (self.refusal, self.refusals_told) = (None, total);
+        let latest = latest.filter(|_| count != 0);
+        let later = latest.map(|latest| self.extent.later(count, latest));
+        Ok(Some(Refusal { later, ..first }))
     }
 
     /// Replaces the driver's word that a kernel stopped with the reason, if there is a record.

@@ -7,16 +7,21 @@ use super::driver::{self, Limit, Symbols};
 use super::limits;
 use crate::Error;
 
-/// The deepest, in a checked heap, takes about 770 bytes on `sm_90`.
-const SLOW_PATH_BYTES: u64 = 1024;
+/// The deepest, under `realloc`, takes about 1.5 KiB on `sm_90`. Other GPUs and caps on registers
+/// need a margin.
+const SLOW_PATH_BYTES: u64 = 2048;
 /// `cudaLimitStackSize` in a new context.
 const CUDA_DEFAULT_BYTES: u64 = 1024;
 
+/// The address of the list's start and length.
+pub(super) fn kernel_list(module: &impl Symbols) -> Result<Option<u64>, Error> {
+    module.variable::<{ size_of::<[u64; 2]>() }>(c"WARPHEAP_UNSIZED_KERNELS")
+}
+
 /// Raises the stack limit, if need be, to hold the largest listed frame and a slow path.
 pub(super) fn make_room(module: &impl Symbols) -> Result<(), Error> {
-    let list = module.variable::<{ size_of::<[u64; 2]>() }>(c"WARPHEAP_UNSIZED_KERNELS")?;
     // A module that was linked by other tools may have lost the list.
-    let Some(list) = list else {
+    let Some(list) = kernel_list(module)? else {
         return make_room_for_unknown_kernels();
     };
     let mut place = [0_u64; 2];

@@ -1,6 +1,6 @@
 //! A heap's pages and metadata, on any backing.
 
-use warpheap_device::internal::{Page, Slot, Word, format, global};
+use warpheap_device::internal::{Class, LatestRefusal, Page, Refusal, Slot, Word, format, global};
 
 use super::backing::{Memory, Request};
 use super::driver::{self, wait_for_device};
@@ -33,7 +33,7 @@ impl Store {
     pub fn format(&self) -> Result<(), Error> {
         let geometry = self.placement.geometry;
         let mut prefix = vec![0; geometry.prefix_words()];
-        format(geometry, &self.placement.holes, &mut prefix);
+        format(geometry, &self.placement.gaps, &mut prefix);
         // What the first calls use is written last, so that it is still in the cache.
         let bytes = geometry.metadata_bytes();
         let busy =
@@ -56,6 +56,18 @@ impl Store {
     pub fn open_latch(&self, latch: Word) -> Result<(), Error> {
         // SAFETY: the word is this store's, and is there for the host to clear.
         unsafe { driver::zero(self.address_of(latch), WORD_BYTES as usize) }
+    }
+
+    /// The requests refused since the heap was made or reset, and the latest of them.
+    pub fn refusals(&self) -> Result<(u64, Option<Refusal>), Error> {
+        let geometry = self.placement.geometry;
+        let [first, end] =
+            [0, geometry.failure_stripes()].map(|stripe| geometry.failures(Class(0), stripe));
+        let (mut counts, mut latest) = (vec![0; (end.0 - first.0) as usize], [0]);
+        driver::download(self.address_of(first), &mut counts)?;
+        driver::download(self.address_of(global::LATEST_REFUSAL), &mut latest)?;
+        let count = counts.into_iter().fold(0, u64::wrapping_add);
+        Ok((count, LatestRefusal(latest[0]).refusal(geometry)))
     }
 
     pub fn copy_of_metadata(&self) -> Result<Vec<u64>, Error> {

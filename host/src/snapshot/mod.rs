@@ -34,7 +34,7 @@ pub fn new_epoch() -> u64 {
 
 /// What was in a heap at one point of a stream.
 ///
-/// It is exact if no kernel used the heap meanwhile. Otherwise each slab is seen at a moment of its
+/// It is exact if no kernel used the heap meanwhile. Otherwise each page is seen at a moment of its
 /// own: every block that was live throughout is counted, and others may or may not be.
 #[derive(Clone)]
 pub struct Snapshot {

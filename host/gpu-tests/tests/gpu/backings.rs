@@ -32,7 +32,7 @@ fn takes_over(bytes: u64) {
     let share = (stats.capacity_bytes + stats.metadata_bytes) as f64 / bytes as f64;
     eprintln!("{bytes} bytes: {share:.5} of them had; {stats:?}");
     assert!((0.99..=1.0).contains(&share));
-    assert!(bytes < 64 * MIB || stats.metadata_bytes <= bytes / 50);
+    assert!(bytes < 64 * MIB || stats.metadata_bytes <= bytes / 32);
 
     let module = heap.attach(load()).unwrap();
     let size = if bytes < 64 * MIB { 4 * KIB } else { 64 * KIB };
@@ -92,7 +92,7 @@ gpu_test!(a_used_limit_is_reused_but_cannot_grow, || {
     assert!(error.to_string().contains("Backing::Buffer"));
     let smaller = Heap::builder(64 * MIB).build().unwrap();
     assert_eq!(smaller.limits().unwrap().cuda_heap_bytes, limit);
-    assert!((62 * MIB..64 * MIB).contains(&smaller.stats().unwrap().capacity_bytes));
+    assert!((61 * MIB..64 * MIB).contains(&smaller.stats().unwrap().capacity_bytes));
 });
 
 gpu_test!(
@@ -181,7 +181,7 @@ gpu_test!(the_callers_odd_buffer_keeps_its_canaries, || {
     let heap = unsafe { Heap::builder(BYTES as u64).build_in(start) }.unwrap();
     let module = heap.attach(load()).unwrap();
     let served = Table::new(50_000).launch(&module, "allocate", 256).served();
-    assert!((37_000..39_063).contains(&served), "{served}");
+    assert!((36_000..39_063).contains(&served), "{served}");
     heap.verify().unwrap();
     heap.close().unwrap();
     let bytes = buffer.as_host_vec().unwrap();
@@ -251,7 +251,7 @@ gpu_test!(a_module_of_another_context_is_refused, || {
 
 gpu_test!(a_large_frame_leaves_room_for_the_slow_path, || {
     let (heap, module) = attached(64 * MIB, Backing::Buffer);
-    assert!(heap.limits().unwrap().stack_bytes >= 3 * KIB);
+    assert!(heap.limits().unwrap().stack_bytes >= 4 * KIB);
     let table = Table::new(10_000).launch(&module, "push_from_array", 99);
     heap.check().unwrap();
     assert!(table.slots().iter().all(|sum| sum.get() == 99));
@@ -275,7 +275,7 @@ gpu_test!(the_stack_and_the_launch_pool_are_set_and_read_back, || {
         (4 * KIB, 10_000)
     );
     assert!(
-        (62 * MIB..=64 * MIB).contains(&limits.cuda_heap_bytes),
+        (61 * MIB..=64 * MIB).contains(&limits.cuda_heap_bytes),
         "{limits:?}"
     );
 });

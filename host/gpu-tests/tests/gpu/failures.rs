@@ -65,6 +65,8 @@ gpu_test!(try_reserve_lets_a_kernel_carry_on, || {
             (size, Cause::TooLarge)
         );
         assert_eq!(refusal.fatal, None);
+        let later = refusal.later.unwrap();
+        assert_eq!((later.count, later.request_bytes), (49, size));
         heap.check().unwrap();
     }
     assert_eq!(heap.stats().unwrap().failed_requests, 100);
@@ -145,12 +147,13 @@ gpu_test!(a_module_without_warpheap_is_refused, || {
     assert_eq!(error, Error::NotLinked);
 });
 
-gpu_test!(a_module_of_another_version_is_refused, || {
+gpu_test!(a_module_of_another_layout_is_refused, || {
     let heap = Heap::builder(8 * MIB).build().unwrap();
     let ptx = ".version 7.0\n.target sm_70\n.address_size 64\n\
-        .weak .const .b8 WARPHEAP_DESCRIPTOR[8];\n.weak .const .b8 WARPHEAP_VERSION_0_0_1;";
+        .weak .const .b8 WARPHEAP_DESCRIPTOR[8];\n.weak .const .b8 WARPHEAP_VERSION_0_1_0;\n\
+        .weak .global .align 8 .u64 WARPHEAP_UNSIZED_KERNELS[2];";
     let module = Module::from_ptx(ptx, &[]).unwrap();
-    assert_eq!(heap.attach(module).unwrap_err(), Error::NotLinked);
+    assert_eq!(heap.attach(module).unwrap_err(), Error::LayoutMismatch);
 });
 
 gpu_test!(each_bad_free_is_named_and_changes_nothing, || {

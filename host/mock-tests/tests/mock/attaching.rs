@@ -1,11 +1,12 @@
 //! Each way of attaching a module.
 
+use warpheap_device::internal::VERSION_SYMBOL;
 use warpheap_host::{DeviceAddress, Error, Heap};
 
 use crate::driver::{FRAME_BYTES, Mock};
 use crate::{MIB, heap};
 
-const SLOW_PATH_BYTES: u64 = 1024;
+const SLOW_PATH_BYTES: u64 = 2048;
 
 fn stack_bytes(heap: &Heap) -> u64 {
     heap.limits().unwrap().stack_bytes
@@ -33,6 +34,21 @@ fn a_raw_handle_gets_the_heap_and_room_on_the_stack() {
 }
 
 #[test]
+fn a_module_with_another_layout_is_refused_for_that() {
+    let mock = Mock::new();
+    let heap = heap();
+    let (version, _) = VERSION_SYMBOL.split_once("_LAYOUT_").unwrap();
+    for symbol in [version.to_owned(), format!("{version}_LAYOUT_0123")] {
+        let module = mock.module_of(&symbol);
+        // SAFETY: the mock keeps the module.
+        let error = unsafe { heap.attach_module(module) }.unwrap_err();
+        assert_eq!(error, Error::LayoutMismatch);
+        assert!(error.to_string().contains("a different layout"), "{error}");
+        assert!(!mock.descriptor(module).is_attached());
+    }
+}
+
+#[test]
 fn a_symbol_gets_room_on_the_stack_unless_the_caller_chose_its_size() {
     let builder = Heap::builder(MIB);
     let chosen = builder.clone().stack_size(1024);
@@ -48,7 +64,7 @@ fn a_symbol_gets_room_on_the_stack_unless_the_caller_chose_its_size() {
 
 #[cfg(any(feature = "cust", feature = "cudarc"))]
 fn recursive_image() -> String {
-    format!("{} recursive", warpheap_device::internal::VERSION_SYMBOL)
+    format!("{VERSION_SYMBOL} recursive")
 }
 
 #[cfg(feature = "cust")]
@@ -60,6 +76,8 @@ fn a_module_of_custs_may_go_before_the_heap() {
     let heap = heap();
     let attach = |image| heap.attach(Module::from_ptx(image, &[]).unwrap());
     assert_eq!(attach(String::new()).unwrap_err(), Error::NotLinked);
+    let older = "WARPHEAP_VERSION_0_1_0".into();
+    assert_eq!(attach(older).unwrap_err(), Error::LayoutMismatch);
     drop(attach(recursive_image()).unwrap());
     assert_eq!(stack_bytes(&heap), FRAME_BYTES + SLOW_PATH_BYTES);
     let stream = Stream::new(StreamFlags::DEFAULT, None).unwrap();
@@ -77,6 +95,8 @@ fn a_module_of_cudarcs_may_go_before_the_heap() {
     let (heap, context) = (heap(), CudaContext::new(0).unwrap());
     let attach = |image: String| heap.attach_cudarc(&context.load_module(image.into()).unwrap());
     assert_eq!(attach(String::new()), Err(Error::NotLinked));
+    let older = "WARPHEAP_VERSION_0_1_0".into();
+    assert_eq!(attach(older), Err(Error::LayoutMismatch));
     attach(recursive_image()).unwrap();
     assert_eq!(stack_bytes(&heap), FRAME_BYTES + SLOW_PATH_BYTES);
     let stream = context.new_stream().unwrap();

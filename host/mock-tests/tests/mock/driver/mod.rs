@@ -140,6 +140,11 @@ impl Mock {
         self.state().load(&format!("{VERSION_SYMBOL} recursive")) as _
     }
 
+    /// A module that has this version symbol in place of the host's.
+    pub fn module_of(&self, version: &str) -> *mut c_void {
+        self.state().load(version) as _
+    }
+
     pub fn descriptor_address(&self, module: *mut c_void) -> u64 {
         let name = DESCRIPTOR_SYMBOL.to_string_lossy().into_owned();
         self.state().variables[&(module as u64, name)].0
@@ -216,15 +221,16 @@ impl State {
         Err(INVALID_VALUE)
     }
 
-    /// An image links warpheap if it names the version.
+    /// An image links warpheap if it names a version symbol.
     fn load(&mut self, image: &str) -> u64 {
         let module = self.allocate(512);
-        if !image.contains(VERSION_SYMBOL) {
+        let mut words = image.split([' ', ';']);
+        let Some(version) = words.find(|word| word.starts_with("WARPHEAP_VERSION_")) else {
             return module;
-        }
+        };
         let (list, names) = (module + 16, module + 32);
         for (name, address, bytes) in [
-            (VERSION_SYMBOL, module, 1),
+            (version, module, 1),
             ("WARPHEAP_UNSIZED_KERNELS", list, 16),
             (
                 DESCRIPTOR_SYMBOL.to_str().unwrap(),

@@ -1,9 +1,14 @@
 //! Recommended and estimated sizes, against heaps of those sizes.
 
+use std::cell::Cell;
+use std::ops::Range;
+use std::ptr::null_mut;
+
 use warpheap::internal::{Plan, Runner, Simulator, Workload};
 use warpheap_device::internal::Census;
 use warpheap_host::{Error, Options, estimate_heap_size};
 use warpheap_kernels::Sizes;
+use warpheap_report::Recorder;
 use warpheap_sim::SimHeap;
 
 use crate::program::{KIB, MIB, Program, allocate, free, free_all_but_every};
@@ -54,38 +59,137 @@ fn mixed_is_sized_to_within_a_quarter() {
     assert_tight(Plan::new(Workload::Mixed, THREADS), 16 * MIB);
 }
 
+/// Their peaks are not fixed: they depend on how many threads happen to hold blocks at once.
 #[test]
-fn churn_is_sized_to_within_a_quarter() {
-    assert_tight(Plan::new(Workload::Churn, THREADS), 16 * MIB);
+fn churn_and_grow_get_sizes_that_work() {
+    for (workload, most) in [(Workload::Churn, 2 * MIB), (Workload::Grow, MIB / 2)] {
+        let plan = Plan::new(workload, THREADS / 4);
+        let size = recommended(plan, 16 * MIB, Options::COUNTED);
+        assert_eq!(refusals(plan, size), 0, "{workload}");
+        assert!(size < most, "{workload}: {size}");
+    }
 }
 
-/// Its peak is not fixed: it depends on how many threads' vectors happen to be long at once.
 #[test]
-fn grow_gets_a_size_that_works() {
-    let plan = Plan::new(Workload::Grow, THREADS);
-    let size = recommended(plan, 16 * MIB, Options::COUNTED);
-    assert_eq!(refusals(plan, size), 0);
-    assert!(size < MIB / 2, "{size}");
+fn few_blocks_of_many_sizes_need_no_slab_each() {
+    let mixes = [
+        (128, 1000, 8000),
+        (512, 16, 256 << 10),
+        (64, 64 << 10, 1 << 20),
+    ];
+    for (threads, least, most) in mixes {
+        let sizes = Sizes::new(least, most);
+        assert_tight(
+            Plan {
+                sizes,
+                ..Plan::new(Workload::Mixed, threads)
+            },
+            512 * MIB,
+        );
+    }
+}
+
+/// Steps that each make blocks of random sizes, and free a random share of all that are live.
+struct Ageing {
+    blocks: u32,
+    /// The range of sizes of each step.
+    steps: Vec<Range<usize>>,
+    freed_percent: u32,
+}
+
+impl Ageing {
+    /// Returns the refusals, and the recommended size.
+    fn run(&self, bytes: u64, options: Options, seed: u64) -> (u64, u64) {
+        let (heap, mut recorder) = (SimHeap::with_options(bytes, options), Recorder::new());
+        let (mut dice, mut live) = (fastrand::Rng::with_seed(seed), Vec::new());
+        for sizes in &self.steps {
+            let count = self.blocks as usize * self.steps[0].end / sizes.end;
+            let new: Vec<_> = (0..count)
+                .map(|_| (dice.usize(sizes.clone()), Cell::new(null_mut())))
+                .collect();
+            heap.launch(count as u32, seed, |thread| {
+                let (size, block) = &new[thread.index()];
+                block.set(thread.heap().allocate(*size, 16));
+            });
+            recorder.push("made", &heap.snapshot()).unwrap();
+            live.extend(new.iter().map(|(_, block)| block.get()));
+            let freed = live.extract_if(.., |_| dice.u32(..100) < self.freed_percent);
+            free(&heap, &freed.collect::<Vec<_>>());
+            recorder.push("freed", &heap.snapshot()).unwrap();
+        }
+        let size = recorder
+            .recording()
+            .unwrap()
+            .report()
+            .recommended_heap_size();
+        (heap.snapshot().stats().failed_requests, size.unwrap())
+    }
+}
+
+#[test]
+fn a_heap_that_ages_gets_a_size_that_works() {
+    let doublings = |shifts: [u32; 5]| shifts.map(|shift| 1 << shift..2 << shift).to_vec();
+    let programs = [
+        (400, vec![16..4096; 10], 50),
+        (100, vec![4096..256 * KIB; 10], 50),
+        (40, vec![64 * KIB..4096 * KIB; 10], 30),
+        (4000, doublings([7, 9, 11, 13, 15]), 90),
+        (4000, doublings([8, 9, 10, 11, 12]), 50),
+        (100, doublings([13, 9, 12, 8, 14]), 80),
+    ];
+    for (index, (blocks, steps, freed_percent)) in programs.into_iter().enumerate() {
+        let program = Ageing {
+            blocks,
+            steps,
+            freed_percent,
+        };
+        for seed in 0..2 {
+            // Recorded in a roomy heap, and then again in a heap of the size that that gave.
+            let (_, first) = program.run(1024 * MIB, Options::COUNTED, seed);
+            let (_, second) = program.run(first, Options::COUNTED, seed);
+            let is_refused = |bytes| program.run(bytes, Options::empty(), seed).0 != 0;
+            assert_eq!(
+                [first, second, first / 5, second / 3].map(is_refused),
+                [false, false, true, true],
+                "program {index}, seed {seed}: {first} and {second} bytes"
+            );
+        }
+    }
 }
 
 #[test]
 fn a_small_need_is_seen_in_a_large_heap() {
-    assert_tight(Plan::new(Workload::Churn, THREADS), 2048 * MIB);
+    assert_tight(Plan::new(Workload::Mixed, THREADS), 2048 * MIB);
 }
 
-/// The size recommended once 8 MiB of one class have been freed but for every `period`th block,
-/// and 8 MiB of another have come and gone.
-fn after_two_phases(period: usize) -> u64 {
-    let Program { heap, .. } = Program::new(256 * MIB);
-    free_all_but_every(&heap, &allocate(&heap, 8192, KIB), period);
-    free(&heap, &allocate(&heap, 4096, 2 * KIB));
-    heap.snapshot().recommended_heap_size().unwrap()
+/// Frees 8 MiB of 1 KiB blocks but for every `period`th, and then has 8 MiB of another size come
+/// and go. Returns the size that is then recommended, which serves the same.
+fn after_two_phases(period: usize, size: usize) -> u64 {
+    let run = |heap: SimHeap| {
+        free_all_but_every(&heap, &allocate(&heap, 8192, KIB), period);
+        free(&heap, &allocate(&heap, (8192 * KIB / size) as u32, size));
+        assert_eq!(heap.snapshot().stats().failed_requests, 0);
+        heap.snapshot().recommended_heap_size().unwrap()
+    };
+    let bytes = run(Program::new(1024 * MIB).heap);
+    run(SimHeap::new(bytes));
+    bytes
 }
 
 #[test]
-fn phases_share_their_memory_unless_survivors_pin_it() {
-    assert!((8 * MIB..10 * MIB).contains(&after_two_phases(8192)));
-    assert!((16 * MIB..20 * MIB).contains(&after_two_phases(2)));
+fn phases_share_their_memory_unless_the_holes_are_too_short() {
+    for (period, size, mebibytes) in [
+        (8192, 2, 8..10),
+        (32, 2, 8..12),
+        (2, 2, 16..20),
+        (32, 64, 16..20),
+    ] {
+        let bytes = after_two_phases(period, size * KIB);
+        assert!(
+            mebibytes.contains(&(bytes / MIB)),
+            "{period}, {size}: {bytes}"
+        );
+    }
 }
 
 #[test]
@@ -132,6 +236,15 @@ fn a_heap_that_is_not_counted_or_too_small_still_gives_a_size_that_works() {
     let plan = Plan::new(Workload::Mixed, THREADS);
     for (bytes, options) in [(64 * MIB, Options::empty()), (MIB, Options::COUNTED)] {
         assert_eq!(refusals(plan, recommended(plan, bytes, options)), 0);
+    }
+    for size in [1040, 33_000] {
+        let sizes = Sizes::only(size);
+        let plan = Plan {
+            sizes,
+            ..Plan::new(Workload::Burst, 256)
+        };
+        let bytes = recommended(plan, 2048 * MIB, Options::empty());
+        assert_eq!(refusals(plan, bytes), 0, "{size}");
     }
 }
 

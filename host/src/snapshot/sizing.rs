@@ -10,10 +10,10 @@ use warpheap_device::internal::{Class, ClassCount, GRAIN, Geometry};
 use super::Snapshot;
 use crate::{Error, MAX_HEAP_BYTES, MIN_HEAP_BYTES};
 
-/// Covers the change from run to run.
-const HEADROOM: f64 = 1.07;
-/// For each cursor that a class uses: its own last slab, and its part of the shared ones.
-const STRANDED_SLABS: f64 = 1.25;
+/// Covers holes that are too short to use, and the change from run to run.
+const HEADROOM: f64 = 1.1;
+/// On top of that, for runs of pages that come and go: few fit in a heap, so they pack worse.
+const RUN_HEADROOM: f64 = 1.08;
 /// A heap that refused requests needs at least this many times its size.
 const LEAST_GROWTH: f64 = 1.15;
 /// Candidates have this many significant bits, so each is under 2% above the last.
@@ -33,41 +33,25 @@ impl Demand {
     }
 }
 
-/// The pages and slots of a slab for blocks of `bytes`, and their class if they share slabs.
-fn slab(bytes: u64, geometry: Geometry) -> (f64, f64, Option<Class>) {
-    if bytes <= geometry.class_limit().into() {
-        let (class, stride) = geometry.classify(bytes as u32);
-        if !geometry.is_whole_pages(stride) {
-            let shape = geometry.shape(stride);
-            return (shape.pages.into(), shape.slots.into(), Some(class));
-        }
+/// The pages that each block of `bytes` takes, with its part of a slab's tail.
+///
+/// Unused slots cost nothing: before it refuses a request, a heap makes them serve any size.
+fn pages_each(bytes: u64, geometry: Geometry) -> f64 {
+    if bytes > geometry.class_limit().into() {
+        return bytes.div_ceil(geometry.page_bytes()) as f64;
     }
-    (bytes.div_ceil(geometry.page_bytes()) as f64, 1.0, None)
+    let shape = geometry.shape(geometry.classify(bytes as u32).1);
+    f64::from(shape.pages) / f64::from(shape.slots)
 }
 
-/// `demands` is sorted by size.
 fn pages_needed(demands: &[Demand], geometry: Geometry) -> f64 {
-    let slabs = demands
-        .iter()
-        .map(|demand| (slab(demand.bytes, geometry), demand.count));
-    let slabs: Vec<_> = slabs.collect();
-    let classes = slabs.chunk_by(|(left, _), (right, _)| left == right);
-    classes
-        .map(|class| {
-            let ((pages, slots, shared), _) = class[0];
-            let slabs = (class.iter().map(|(_, count)| count).sum::<f64>() / slots).ceil();
-            let cursors = |_| (geometry.shards() >> 3).max(1);
-            let stranded = (STRANDED_SLABS * f64::from(shared.map_or(0, cursors)))
-                .min(slabs - 1.0)
-                .max(0.0);
-            (slabs * HEADROOM + stranded) * pages
-        })
-        .sum()
+    let pages = |demand: &Demand| demand.count * pages_each(demand.bytes, geometry);
+    HEADROOM * demands.iter().map(pages).sum::<f64>()
 }
 
 /// The first candidate from `least` on that has the pages that it would need.
 fn smallest_heap(mut demands: Vec<Demand>, least: u64) -> Option<u64> {
-    demands.sort_unstable_by_key(|demand| demand.bytes);
+    demands.retain(|demand| demand.count != 0.0);
     let least = (total_bytes(&demands) as u64).clamp(least, 2 * MAX_HEAP_BYTES);
     let round_up = |bytes: u64| bytes.next_multiple_of(1 << (bytes.ilog2() + 1 - SIZE_BITS));
     // Aligning the heap's start may cost two pages.
@@ -149,27 +133,77 @@ fn marked_demands(snapshot: &Snapshot) -> Vec<Demand> {
         };
         Demand::new(bytes, count.failures as f64)
     });
-    let pages = snapshot.peak_bytes() / geometry.page_bytes();
-    let marked = Demand::new(geometry.page_bytes(), pages as f64);
+    // The pages may hold runs, or the size that a smaller heap's classes round up the most.
+    let (_, worst) = geometry.classify(geometry.page_bytes() as u32 / 2 + 1);
+    let blocks = RUN_HEADROOM * snapshot.peak_bytes() as f64 / f64::from(worst);
+    let marked = Demand::new(worst.into(), blocks);
     refused.chain([marked]).collect()
 }
 
-/// The blocks of the peak, and the free slots that live blocks pin.
+/// One class of a counted heap, in bytes.
+struct Held {
+    stride: u64,
+    /// Whether its blocks are runs of pages, of any length.
+    is_runs: bool,
+    peak: f64,
+    live: f64,
+}
+
+/// The blocks of the peak, and more for the room among live blocks that others may not fit.
 ///
-/// Classes may have had their own peaks at different times. Each keeps the slots that it pins now,
-/// as far as it ever used them, and a share of what else was held at the peak.
+/// Classes may have had their own peaks at different times. Each keeps its live blocks, and gets a
+/// share of the rest that is at most what it ever held.
 fn counted_demands(snapshot: &Snapshot) -> Vec<Demand> {
-    let held = rows(snapshot).map(|(_, stride, count)| {
-        let pinned = count.peak_demand.min(count.live_bytes + count.idle_bytes);
-        (stride, pinned as f64, (count.peak_demand - pinned) as f64)
+    let held = rows(snapshot).filter(|(.., count)| count.peak_demand != 0);
+    let held = held.map(|(class, stride, count)| Held {
+        stride,
+        is_runs: class.0 == snapshot.origin.geometry.classes(),
+        peak: count.peak_demand as f64,
+        live: count.live_bytes.min(count.peak_demand) as f64,
     });
     let held: Vec<_> = held.collect();
-    let pinned: f64 = held.iter().map(|(_, pinned, _)| pinned).sum();
-    let gone: f64 = held.iter().map(|(_, _, gone)| gone).sum();
+    let live: f64 = held.iter().map(|class| class.live).sum();
+    let gone: f64 = held.iter().map(|class| class.peak - class.live).sum();
+    let lost: f64 = unused_room(snapshot).map(|room| room.lost_to(&held)).sum();
     let peak = snapshot.census().peak_demand(&snapshot.words) as f64;
-    let live = (snapshot.stats().live_bytes as f64).min(pinned);
-    let share = ((peak - live) / gone.max(1.0)).clamp(0.0, 1.0);
-    let demand =
-        |(stride, pinned, gone)| Demand::new(stride, (pinned + gone * share) / stride as f64);
-    held.into_iter().map(demand).collect()
+    let share = ((peak + lost - live) / gone.max(1.0)).clamp(0.0, 1.0);
+    let demand = |class: &Held| {
+        let bytes = class.live + (class.peak - class.live) * share;
+        let headroom = if class.is_runs { RUN_HEADROOM } else { 1.0 };
+        Demand::new(class.stride, headroom * bytes / class.stride as f64)
+    };
+    held.iter().map(demand).collect()
+}
+
+/// Unused bytes that live blocks cut into about so many stretches.
+struct Room {
+    bytes: f64,
+    stretches: f64,
+}
+
+impl Room {
+    /// The most that it can cost: the blocks that are too long for it, and what others leave over.
+    /// A snapshot cannot tell which blocks came after it was cut up, so all count.
+    fn lost_to(&self, held: &[Held]) -> f64 {
+        let length = self.bytes / self.stretches.max(1.0);
+        let lost = |class: &Held| match class.is_runs {
+            true => class.peak,
+            false => class.peak * (class.stride as f64 / length).min(1.0),
+        };
+        self.bytes.min(held.iter().map(lost).sum())
+    }
+}
+
+/// Each class's holes, and the free pages outside the longest runs.
+fn unused_room(snapshot: &Snapshot) -> impl Iterator<Item = Room> {
+    let stats = snapshot.stats();
+    let holes = stats.classes.iter().map(|class| Room {
+        bytes: class.idle_bytes as f64,
+        stretches: class.live_blocks as f64,
+    });
+    let runs = Room {
+        bytes: stats.fragmentation * stats.free_bytes as f64,
+        stretches: snapshot.census().free_runs(&snapshot.words).count() as f64,
+    };
+    holes.chain([runs]).filter(|room| room.bytes != 0.0)
 }

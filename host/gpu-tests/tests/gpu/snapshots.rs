@@ -129,5 +129,5 @@ gpu_test!(a_counted_heap_sizes_a_peak_inside_a_kernel, || {
     let module = heap.attach(load()).unwrap();
     let _table = Table::new(1).launch(&module, "try_reserve", 100 * MIB);
     let size = heap.snapshot().unwrap().recommended_heap_size().unwrap();
-    assert!((105 * MIB..125 * MIB).contains(&size), "{size}");
+    assert!((105 * MIB..130 * MIB).contains(&size), "{size}");
 });

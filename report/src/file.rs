@@ -11,7 +11,8 @@ use crate::Error;
 use crate::recording::Series;
 
 const FORMAT: &str = "warpheap-recording";
-const VERSION: u64 = 1;
+/// Version 2 added `Frame::bad_alignment`.
+const VERSION: u64 = 2;
 /// Over four times the largest recording.
 const MOST_BYTES: u64 = 512 << 20;
 
@@ -30,15 +31,17 @@ struct Contents<'a> {
     series: &'a Series,
 }
 
-fn header() -> Header {
+fn header(version: u64) -> Header {
     Header {
         format: FORMAT.into(),
-        version: VERSION,
+        version,
     }
 }
 
 pub fn save(series: &Series, path: &Path) -> Result<(), Error> {
-    let header = header();
+    // The oldest version that holds it all, so that older programs can read most files.
+    let is_new = series.snapshots.iter().any(|frame| frame.bad_alignment);
+    let header = header(if is_new { VERSION } else { 1 });
     replace(path, |out| {
         serde_json::to_writer(&mut *out, &Contents { header, series })?;
         writeln!(out)
@@ -75,7 +78,7 @@ pub fn load(path: &Path) -> Result<Series, Error> {
         path: path.clone(),
         detail,
     };
-    let opening = serde_json::to_string(&header()).unwrap_or_default();
+    let opening = serde_json::to_string(&header(VERSION)).unwrap_or_default();
     let looks_like_one = text.contains(&format!("\"{FORMAT}\"")) || opening.starts_with(&*text);
     match serde_json::from_str::<Header>(&text) {
         Ok(Header { format, .. }) if format != FORMAT => Err(Error::Foreign { path }),

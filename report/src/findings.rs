@@ -16,6 +16,7 @@ pub enum Kind {
     Fragmentation,
     TooSmall,
     Misuse,
+    BadAlignment,
     PossibleLeak,
     None,
 }
@@ -48,10 +49,11 @@ pub fn find(series: &Series, recommended: Option<u64>) -> Vec<Finding> {
         left => (None, left.as_ref().map(Leftover::finding)),
     };
     let (refused_with_room, too_small) = refusals(series, recommended);
-    let waste = || waste(series, leftover.as_ref());
+    let waste = || waste(series, leftover.as_ref(), recommended);
     let waste = refused_with_room.is_none().then(waste).flatten();
     let all = [
         steady,
+        bad_alignment(series),
         refused_with_room,
         too_small,
         misuse(series),
@@ -140,22 +142,22 @@ impl<'a> Leftover<'a> {
             sizes(&self.growth, |row| row.live_bytes),
             bytes(self.bytes())
         );
-        let pinned = match self.total(|row| row.idle_bytes) {
+        let between = match self.total(|row| row.idle_bytes) {
             idle if idle >= self.bytes().max(1 << 20) => {
-                format!(", pinning another {}", bytes(idle))
+                format!(", with another {} idle between them", bytes(idle))
             }
             _ => String::new(),
         };
         let (kind, text) = if self.is_steady() {
             let steps = self.rises().len();
             let text = format!(
-                "Leak: {blocks} piled up in {steps} steps from {first} to {last}{pinned}. \
+                "Leak: {blocks} piled up in {steps} steps from {first} to {last}{between}. \
                  Free them; in checked mode, a leak check names the threads that made them."
             );
             (Kind::Leak, text)
         } else {
             let text = format!(
-                "Possible leak: {last} has {blocks} more than {first}{pinned}. \
+                "Possible leak: {last} has {blocks} more than {first}{between}. \
                  Free them or, if they are meant to stay, take the first snapshot after making them."
             );
             (Kind::PossibleLeak, text)
@@ -212,7 +214,7 @@ fn refusals(series: &Series, recommended: Option<u64>) -> (Option<Finding>, Opti
     let frames = series
         .snapshots
         .iter()
-        .filter(|frame| frame.failed_requests() != 0);
+        .filter(|frame| frame.failed_requests() != 0 && !frame.bad_alignment);
     let (full, fragmented): (Vec<_>, Vec<_>) = frames
         .map(|frame| (frame, blocked_classes(heap, frame)))
         .partition(|(_, blocked)| blocked.is_empty());
@@ -220,7 +222,7 @@ fn refusals(series: &Series, recommended: Option<u64>) -> (Option<Finding>, Opti
         .iter()
         .max_by_key(|(frame, _)| unused_bytes(frame));
     let fragmentation = worst.map(|(frame, blocked)| {
-        let (cause, advice) = pins(frame);
+        let (cause, advice) = scattering(frame, is_small(heap, recommended));
         let text = format!(
             "Fragmentation: before {}, {} with {} of the heap unused, because {cause}. {advice}",
             moment(frame),
@@ -253,47 +255,65 @@ fn refusals(series: &Series, recommended: Option<u64>) -> (Option<Finding>, Opti
     (fragmentation, too_small)
 }
 
-/// Which classes keep the unused memory from others, and what to do about it.
-fn pins(frame: &Frame) -> (String, &'static str) {
+/// Whether advice to enlarge the heap would agree with the recommended size.
+fn is_small(heap: &Dimensions, recommended: Option<u64>) -> bool {
+    recommended.is_some_and(|size| size > heap.size_bytes)
+}
+
+/// Which blocks cut up the unused memory, and what to do about it.
+fn scattering(frame: &Frame, is_small: bool) -> (String, String) {
     let (rows, idle) = (&frame.classes, frame.idle_bytes());
+    let blocks = format!("live blocks {}", sizes(rows, |row| row.live_blocks));
+    let advice = |first: &str, second: &str| match is_small {
+        true => format!("{first}, {second}, or use a larger heap."),
+        false => format!("{first}, or {second}."),
+    };
     if idle >= frame.free_bytes || idle >= 2 * frame.live_bytes() && idle != 0 {
         let cause = format!(
-            "live blocks {} pin {} that only their own sizes can use",
-            sizes(rows, |row| row.idle_bytes),
-            bytes(idle)
+            "{blocks} leave {} idle, about {} for each, where only blocks that fit between them can go",
+            bytes(idle),
+            bytes(idle / frame.total(|row| row.live_blocks).max(1)),
         );
-        return (
-            cause,
-            "Release neighbouring blocks together, copy the survivors out and free them, or use a larger heap.",
+        let advice = advice(
+            "Free neighbouring blocks together",
+            "allocate long-lived blocks before short-lived ones",
         );
+        return (cause, advice);
     }
     let runs = format!(
         "{} of free pages into runs of at most {}",
         bytes(frame.free_bytes),
         bytes(frame.longest_free_run_bytes)
     );
-    match frame.total(|row| row.slabs) {
+    match frame.total(|row| row.live_blocks) {
         0 => (
             format!("gaps in CUDA's heap cut {runs}"),
-            "Put the heap in a buffer, which is in one piece.",
+            "Put the heap in a buffer, which is in one piece.".into(),
         ),
         _ => (
-            format!("live blocks {} cut {runs}", sizes(rows, |row| row.slabs)),
-            "Allocate large and long-lived blocks first, release neighbouring blocks together, or use a larger heap.",
+            format!("{blocks} cut {runs}"),
+            advice(
+                "Allocate large and long-lived blocks first",
+                "free neighbouring blocks together",
+            ),
         ),
     }
 }
 
 /// Fragmentation that has cost no request yet.
-fn waste(series: &Series, leftover: Option<&Leftover>) -> Option<Finding> {
+fn waste(
+    series: &Series,
+    leftover: Option<&Leftover>,
+    recommended: Option<u64>,
+) -> Option<Finding> {
     let capacity = series.heap.capacity_bytes;
     let is_wasteful = |frame: &Frame, later: &[Frame]| {
         let (idle, free) = (frame.idle_bytes(), frame.free_bytes);
         let is_much =
             idle >= capacity / 4 || idle >= capacity / 20 && idle >= 4 * frame.live_bytes();
         let is_reused = |later: &Frame| {
-            let refilled = |row: &Row| later.row(row).live_bytes.saturating_sub(row.live_bytes);
-            2 * frame.total(|row| refilled(row).min(row.idle_bytes)) >= idle
+            let added = later.live_bytes().saturating_sub(frame.live_bytes());
+            2 * added.min(idle.saturating_sub(later.idle_bytes())) >= idle
         };
         let is_scattered =
             later.is_empty() && free >= capacity / 4 && 20 * frame.longest_free_run_bytes < free;
@@ -304,12 +324,12 @@ fn waste(series: &Series, leftover: Option<&Leftover>) -> Option<Finding> {
         wasteful.map(|index| &run[index])
     });
     let frame = frames.max_by_key(|frame| frame.idle_bytes())?;
-    let (cause, advice) = pins(frame);
+    let (cause, advice) = scattering(frame, is_small(&series.heap, recommended));
     let stays = leftover.is_some_and(|left| {
         left.last.run == frame.run && left.last.idle_bytes() >= frame.idle_bytes()
     });
     let doubt = if stays {
-        ", and are never freed (a possible leak)"
+        ", and those blocks are never freed (a possible leak)"
     } else {
         ""
     };
@@ -329,4 +349,16 @@ fn misuse(series: &Series) -> Option<Finding> {
         moment(frame)
     );
     Some(Finding::new(Kind::Misuse, frame, text))
+}
+
+/// The heap keeps the alignment of its latest refusal only, so the others' causes are unknown.
+fn bad_alignment(series: &Series) -> Option<Finding> {
+    let frame = series.snapshots.iter().find(|frame| frame.bad_alignment)?;
+    let text = format!(
+        "Bad alignment: before {}, a request was refused because its alignment is no power of two ({} in all). \
+         Correct that, and record again to see whether any was refused for lack of room.",
+        moment(frame),
+        count(frame.failed_requests(), "refusal"),
+    );
+    Some(Finding::new(Kind::BadAlignment, frame, text))
 }

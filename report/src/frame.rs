@@ -12,7 +12,7 @@ pub struct Dimensions {
     pub size_bytes: u64,
     pub capacity_bytes: u64,
     pub page_bytes: u64,
-    /// Holes included.
+    /// Gaps included.
     pub pages: u64,
     pub pages_per_cell: u64,
     pub counted: bool,
@@ -34,6 +34,10 @@ pub struct Frame {
     pub largest_refused_bytes: u64,
     /// Since the frame before.
     pub misuses: u64,
+    /// Whether a refusal since the frame before is known to be for an alignment that is no power of
+    /// two. From version 2 on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bad_alignment: bool,
     /// Smallest first.
     pub classes: Vec<Row>,
     pub map: Vec<Cells>,
@@ -44,6 +48,7 @@ pub struct Frame {
 pub struct Row {
     /// `None` gathers the blocks that are above every class.
     pub block_bytes: Option<u64>,
+    /// A page of mixed sizes counts here, and in `idle_bytes`, for the class of its first block.
     pub slabs: u64,
     pub live_blocks: u64,
     pub live_bytes: u64,
@@ -99,6 +104,7 @@ impl Frame {
             has_room: class.block_bytes.is_some_and(has_room),
             failed_requests: class.failed_requests,
         });
+        let latest = census.latest_refusal(words);
         let longest_run = census.free_runs(words).map(|run| run.len() as u64).max();
         Self {
             label,
@@ -111,6 +117,7 @@ impl Frame {
             recommended_heap_bytes: snapshot.recommended_heap_size(),
             largest_refused_bytes: census.largest_refusal(words),
             misuses: census.misuses(words),
+            bad_alignment: latest.is_some_and(|refusal| !refusal.align.is_power_of_two()),
             classes: classes.collect(),
             map: map(census, words),
         }
@@ -148,6 +155,7 @@ impl Frame {
     /// Takes over the failures and misuses of the frame before, which is dropped.
     pub fn absorb(&mut self, earlier: &Self) {
         self.misuses = self.misuses.saturating_add(earlier.misuses);
+        self.bad_alignment |= earlier.bad_alignment;
         for old in earlier
             .classes
             .iter()

@@ -159,6 +159,7 @@ impl Recorder {
             frame.run = last.run + u64::from(epoch != self.seen.epoch);
         }
         self.seen.keep_the_new(epoch, &mut frame);
+        frame.bad_alignment &= frame.failed_requests() != 0;
         series.snapshots.push(frame);
         if series.snapshots.len() > self.capacity {
             thin(&mut series.snapshots);
@@ -197,7 +198,7 @@ impl Seen {
                 self.failures.entry(row.key()).or_default(),
                 &mut row.failed_requests,
             );
-            row.slabs != 0 || row.failed_requests != 0
+            row.live_blocks != 0 || row.idle_bytes != 0 || row.failed_requests != 0
         });
     }
 }

@@ -1,7 +1,7 @@
 // Draws a recording. Its fields are those of src/frame.rs. Labels reach the page only as text.
 
 /**
- * @typedef {{block_bytes: number | null, slabs: number, live_blocks: number, live_bytes: number,
+ * @typedef {{block_bytes: number | null, live_blocks: number, live_bytes: number,
  *   idle_bytes: number, failed_requests: number}} Row
  * @typedef {[free: number, used: number, percent: number, smallest: number, typical: number,
  *   largest: number]} Cell
@@ -151,7 +151,7 @@ function drawTable(frame) {
   const start = snapshots.find((other) => other.run === frame.run) ?? frame;
   /** @type {(rows: Row[], like: Row) => Row | undefined} */
   const find = (rows, like) => rows.find((row) => row.block_bytes === like.block_bytes);
-  const none = { slabs: 0, live_blocks: 0, live_bytes: 0, idle_bytes: 0, failed_requests: 0 };
+  const none = { live_blocks: 0, live_bytes: 0, idle_bytes: 0, failed_requests: 0 };
   const gone = start.classes.filter((row) => row.live_blocks && !find(frame.classes, row));
   const rows = [...frame.classes, ...gone.map((row) => ({ ...row, ...none }))];
   rows.sort((a, b) => (a.block_bytes ?? Infinity) - (b.block_bytes ?? Infinity));
@@ -160,7 +160,6 @@ function drawTable(frame) {
   body.replaceChildren();
   for (const row of rows) {
     const change = row.live_blocks - (find(start.classes, row)?.live_blocks ?? 0);
-    const held = row.live_bytes + row.idle_bytes;
     const line = body.insertRow();
     line.style.setProperty("--tone", colourOf(row.block_bytes));
     for (const text of [
@@ -169,8 +168,6 @@ function drawTable(frame) {
       `${change > 0 ? "+" : ""}${grouped(change)}`,
       bytes(row.live_bytes),
       bytes(row.idle_bytes),
-      grouped(row.slabs),
-      held ? `${Math.round((100 * row.live_bytes) / held)}%` : "–",
       grouped(row.failed_requests),
     ]) {
       line.insertCell().textContent = text;
@@ -179,7 +176,7 @@ function drawTable(frame) {
   }
   if (rows.length === 0) {
     const cell = body.insertRow().insertCell();
-    Object.assign(cell, { colSpan: 8, textContent: "No block is live." });
+    Object.assign(cell, { colSpan: 6, textContent: "No block is live." });
     cell.style.textAlign = "left";
   }
 }
@@ -203,10 +200,11 @@ function describeCell(index) {
   const place =
     pages > 1 ? `Pages ${grouped(first)}–${grouped(first + pages - 1)}` : `Page ${first}`;
   const sizes = [...new Set([smallest, largest])].map(className).join(" to ");
+  const kind = smallest === largest ? "Block size" : "Mixed sizes";
   const foreign = pages - used - free;
   return [
     `${place}, at ${bytes(first * heap.page_bytes, 2)}`,
-    ...(used ? [`${grouped(used)} in use, ${percent}% full`, `Block size: ${sizes}`] : []),
+    ...(used ? [`${grouped(used)} in use, ${percent}% full`, `${kind}: ${sizes}`] : []),
     ...(free ? [`${grouped(free)} free`] : []),
     ...(foreign > 0 ? [`${grouped(foreign)} not the heap's, or changing hands`] : []),
   ];

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use warpheap_report::{Error, Recording};
 
-use crate::program::{MIB, Program, allocate};
+use crate::program::{MIB, Program, allocate, misalign};
 
 /// Every later version must read this file.
 pub const VERSION_1: &str = include_str!("version-1.json");
@@ -43,6 +43,26 @@ fn version_1_still_reads() {
     assert_eq!(report["snapshots"][1]["label"], "burst: fill_slots");
     assert_eq!(report["snapshots"][1]["live_bytes"], 100 * 64);
     assert_eq!(report["findings"][0]["kind"], "none");
+}
+
+fn saved(recording: &Recording) -> Value {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    recording.save(&file).unwrap();
+    serde_json::from_slice(&fs::read(&file).unwrap()).unwrap()
+}
+
+#[test]
+fn version_1_loses_nothing_and_only_a_bad_alignment_needs_version_2() {
+    let original: Value = serde_json::from_str(VERSION_1).unwrap();
+    assert_eq!(saved(&load(VERSION_1).unwrap()), original);
+
+    let mut program = Program::new(MIB);
+    misalign(&program.heap);
+    program.record("end");
+    let recording = program.recorder.recording().unwrap();
+    let file = saved(recording);
+    assert_eq!(file["version"], 2);
+    assert_eq!(load(file.to_string()).unwrap(), *recording);
 }
 
 #[test]
@@ -86,11 +106,11 @@ fn other_files_are_foreign() {
 
 #[test]
 fn a_newer_file_is_named_whatever_it_holds() {
-    let error = load(r#"{"format": "warpheap-recording", "version": 2, "heap": 5}"#).unwrap_err();
+    let error = load(r#"{"format": "warpheap-recording", "version": 3, "heap": 5}"#).unwrap_err();
     assert!(
         error
             .to_string()
-            .contains("version 2, and this warpheap reads up to version 1")
+            .contains("version 3, and this warpheap reads up to version 2")
     );
 }
 

@@ -1,6 +1,6 @@
 //! Planted faults, and the report's first sentence.
 
-use crate::program::{KIB, MIB, Program, allocate, free, free_all_but_every};
+use crate::program::{KIB, MIB, Program, allocate, free, free_all_but_every, misalign};
 
 #[track_caller]
 fn assert_verdict(program: &mut Program, kind: &str, parts: &[&str]) {
@@ -66,7 +66,7 @@ fn a_leak_comes_before_the_refusals_that_it_causes() {
 }
 
 #[test]
-fn pinned_slabs_are_named_with_or_without_a_refusal() {
+fn thinly_spread_blocks_are_named_with_or_without_a_refusal() {
     for is_refused in [false, true] {
         let mut program = Program::new(2 * MIB);
         let blocks = allocate(&program.heap, 7000, 256);
@@ -76,7 +76,11 @@ fn pinned_slabs_are_named_with_or_without_a_refusal() {
             assert!(allocate(&program.heap, 4, 512 * KIB).is_empty());
         }
         program.record("pruned");
-        let mut parts = vec!["Fragmentation", "blocks of 256 B pin 1.6 MiB", "\"pruned\""];
+        let mut parts = vec![
+            "Fragmentation",
+            "blocks of 256 B leave 1.6 MiB idle, about 3.",
+            "\"pruned\"",
+        ];
         parts.extend(is_refused.then_some("4 requests of 512 KiB were refused"));
         assert_verdict(&mut program, "fragmentation", &parts);
         free(&program.heap, &survivors);
@@ -86,7 +90,7 @@ fn pinned_slabs_are_named_with_or_without_a_refusal() {
 }
 
 #[test]
-fn scattered_free_pages_are_told_from_pinned_slabs() {
+fn scattered_free_pages_are_told_from_idle_room() {
     let mut program = Program::new(8 * MIB);
     let blocks = allocate(&program.heap, 490, 16 * KIB);
     free_all_but_every(&program.heap, &blocks, 2);
@@ -101,16 +105,51 @@ fn scattered_free_pages_are_told_from_pinned_slabs() {
 }
 
 #[test]
-fn room_in_slabs_that_is_used_again_is_no_fragmentation() {
-    let mut program = Program::new(2 * MIB);
-    let blocks = allocate(&program.heap, 7000, 256);
-    let mut live = free_all_but_every(&program.heap, &blocks, 2);
-    program.record("half");
-    live.extend(allocate(&program.heap, 3500, 256));
-    program.record("whole");
-    free(&program.heap, &live);
+fn idle_room_that_any_size_uses_again_is_no_fragmentation() {
+    for (count, size) in [(6300, 256), (2400, 640), (16_800, 96)] {
+        let mut program = Program::new(2 * MIB);
+        let blocks = allocate(&program.heap, 7000, 256);
+        let mut live = free_all_but_every(&program.heap, &blocks, 16);
+        program.record("thin");
+        live.extend(allocate(&program.heap, count, size));
+        program.record("whole");
+        free(&program.heap, &live);
+        program.record("end");
+        assert_verdict(&mut program, "none", &[]);
+    }
+}
+
+#[test]
+fn a_larger_heap_is_advised_only_if_one_is_recommended() {
+    for is_refused in [false, true] {
+        let mut program = Program::new(4 * MIB);
+        free_all_but_every(&program.heap, &allocate(&program.heap, 7000, 256), 16);
+        allocate(&program.heap, 1, if is_refused { 3072 * KIB } else { 256 });
+        program.record("pruned");
+        assert_verdict(&mut program, "fragmentation", &[]);
+        let report = program.report();
+        let text = report["findings"][0]["text"].as_str().unwrap();
+        let is_larger = report["recommended_heap_bytes"].as_u64() > Some(4 * MIB);
+        assert_eq!([text.contains("larger heap"), is_larger], [is_refused; 2]);
+    }
+}
+
+#[test]
+fn a_bad_alignment_is_not_blamed_on_the_heaps_size() {
+    let mut program = Program::new(MIB);
+    misalign(&program.heap);
+    program.record("asked");
     program.record("end");
-    assert_verdict(&mut program, "none", &[]);
+    assert_verdict(
+        &mut program,
+        "bad_alignment",
+        &["before \"asked\"", "(1 refusal in all)"],
+    );
+    assert_eq!(program.report()["findings"].as_array().unwrap().len(), 1);
+
+    allocate(&program.heap, 1, 3 << 20);
+    program.record("too much");
+    assert_eq!(program.report()["findings"][1]["kind"], "too_small");
 }
 
 #[test]

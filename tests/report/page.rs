@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::program::{KIB, MIB, Program, allocate};
+use crate::program::{KIB, MIB, Program, allocate, allocate_mixed};
 
 const LIGHT: &str = "--blink-settings=preferredColorScheme=1";
 const DARK: &str = "--blink-settings=preferredColorScheme=0";
@@ -64,7 +64,7 @@ fn browse(program: &mut Program, scheme: &str) -> Value {
 fn the_slider_moves_the_map_and_the_table_and_labels_stay_text() {
     let label = r#"</script><!--<script><b id=injected>&amp; "{{ 1 }}" ${1}"#;
     let mut program = Program::new(MIB);
-    // One block, since the allocator is free to spread more over any number of slabs.
+    // One block, since the allocator is free to spread more over any number of pages.
     allocate(&program.heap, 1, KIB);
     program.record("");
     allocate(&program.heap, 3, 2048 * KIB);
@@ -99,8 +99,8 @@ fn the_slider_moves_the_map_and_the_table_and_labels_stay_text() {
         "Page 0, at 0 B\n1 in use, 25% full\nBlock size: 1 KiB"
     );
     let rows = json!([
-        ["1 KiB", "1", "+1", "1 KiB", "3 KiB", "1", "25%", "0"],
-        ["large", "0", "0", "0 B", "0 B", "0", "–", "3"],
+        ["1 KiB", "1", "+1", "1 KiB", "3 KiB", "0"],
+        ["large", "0", "0", "0 B", "0 B", "3"],
     ]);
     assert_eq!(end["rows"], rows);
 }
@@ -120,5 +120,22 @@ fn a_heap_of_64_gib_is_readable_in_the_dark() {
     assert_eq!(
         seen["steps"][1]["tip"],
         "Pages 0–511, at 0 B\n512 in use, 100% full\nBlock size: large"
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_page_of_mixed_sizes_shows_each_of_them() {
+    let mut program = Program::checked(MIB);
+    allocate_mixed(&program.heap, &[16, 80, 208]);
+    program.record("mixed");
+
+    let seen = &browse(&mut program, LIGHT)["steps"][1];
+    let tip = seen["tip"].as_str().unwrap();
+    assert!(tip.ends_with("Mixed sizes: 64 B to 256 B"), "{tip}");
+    let rows = seen["rows"].as_array().unwrap().iter();
+    assert!(
+        rows.map(|row| &row[0]).eq(["64 B", "128 B", "256 B"]),
+        "{seen}"
     );
 }

@@ -18,8 +18,17 @@ pub struct Program {
 impl Program {
     /// Records the empty heap as "start".
     pub fn new(bytes: u64) -> Self {
+        Self::with_options(bytes, Options::COUNTED)
+    }
+
+    /// A checked heap has no slabs, so its small blocks share pages.
+    pub fn checked(bytes: u64) -> Self {
+        Self::with_options(bytes, Options::CHECKED)
+    }
+
+    fn with_options(bytes: u64, options: Options) -> Self {
         let mut program = Self {
-            heap: SimHeap::with_options(bytes, Options::COUNTED),
+            heap: SimHeap::with_options(bytes, options),
             recorder: Recorder::new(),
         };
         program.record("start");
@@ -69,4 +78,20 @@ pub fn free_all_but_every(heap: &SimHeap, blocks: &[*mut u8], period: usize) -> 
     let rest = blocks.chunks(period).flat_map(|chunk| &chunk[1..]);
     free(heap, &rest.copied().collect::<Vec<_>>());
     blocks.iter().copied().step_by(period).collect()
+}
+
+/// Asks for a block with an alignment that is no power of two.
+pub fn misalign(heap: &SimHeap) {
+    heap.launch(1, 0, |thread| {
+        assert!(thread.heap().allocate(96, 48).is_null())
+    });
+}
+
+/// One thread makes a block of each size.
+pub fn allocate_mixed(heap: &SimHeap, sizes: &[usize]) {
+    heap.launch(1, 0, |thread| {
+        for &size in sizes {
+            assert!(!thread.heap().allocate(size, 16).is_null());
+        }
+    });
 }

@@ -3,7 +3,7 @@
 use warpheap_report::{Error, Recorder};
 use warpheap_sim::SimHeap;
 
-use crate::program::{KIB, MIB, Program, allocate, free};
+use crate::program::{KIB, MIB, Program, allocate, allocate_mixed, free};
 
 #[test]
 fn a_long_series_is_thinned_evenly_and_keeps_what_matters() {
@@ -78,4 +78,22 @@ fn a_snapshot_of_the_largest_heap_is_small() {
     let file = tempfile::NamedTempFile::new().unwrap();
     program.recorder.save(&file).unwrap();
     assert!(std::fs::metadata(&file).unwrap().len() < 100_000);
+}
+
+#[test]
+fn every_size_in_a_mixed_page_is_recorded() {
+    let mut program = Program::checked(MIB);
+    allocate_mixed(&program.heap, &[16, 80, 208]);
+    program.record("mixed");
+    let stats = program.heap.snapshot().stats().clone();
+    assert!(stats.classes.iter().any(|class| class.slabs == 0));
+    let moment = &program.report()["snapshots"][1];
+    assert_eq!(
+        [
+            &moment["live_blocks"],
+            &moment["live_bytes"],
+            &moment["idle_bytes"]
+        ],
+        [3, stats.live_bytes, stats.idle_bytes]
+    );
 }

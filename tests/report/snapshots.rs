@@ -53,7 +53,38 @@ fn a_snapshot_counts_exactly_the_live_blocks() {
 }
 
 #[test]
-fn holes_are_neither_free_nor_used_nor_fragmentation() {
+fn an_aged_heaps_figures_add_up_and_its_largest_free_block_is_served() {
+    for seed in 0..6 {
+        let (heap, mut dice) = (SimHeap::new(MIB), fastrand::Rng::with_seed(seed));
+        let mut live = 0;
+        for _ in 0..5 {
+            let size = 16 * dice.usize(16..400);
+            let blocks = allocate(&heap, (1024 * KIB / size) as u32, size);
+            live += free_all_but_every(&heap, &blocks, dice.usize(2..9)).len() as u64;
+            let stats = heap.snapshot().stats().clone();
+            assert_eq!(stats.live_blocks, live);
+            assert_eq!(
+                stats.live_bytes + stats.idle_bytes + stats.free_bytes,
+                stats.capacity_bytes
+            );
+            let largest = allocate(&heap, 1, stats.largest_free_block as usize);
+            assert_eq!(largest.len(), 1, "seed {seed}: {stats:?}");
+            free(&heap, &largest);
+        }
+    }
+}
+
+#[test]
+fn the_metadata_of_a_heap_of_64_mib_or_more_is_at_most_3_percent() {
+    let sizes = std::iter::successors(Some(64 * MIB), |bytes| Some(bytes + bytes / 16));
+    for bytes in sizes.take_while(|&bytes| bytes <= warpheap_host::MAX_HEAP_BYTES) {
+        let metadata = Geometry::for_heap(bytes).unwrap().metadata_bytes();
+        assert!(100 * metadata <= 3 * bytes, "{metadata} of {bytes}");
+    }
+}
+
+#[test]
+fn gaps_are_neither_free_nor_used_nor_fragmentation() {
     let geometry = Geometry::for_heap(8 * MIB).unwrap();
     let heap = SimHeap::with_layout(geometry, &[100..300, 1000..1001], Options::empty()).unwrap();
     let snapshot = heap.snapshot();

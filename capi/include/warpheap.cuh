@@ -84,7 +84,7 @@ struct warpheap_stats {
 struct warpheap_class_stats {
   size_t struct_size = sizeof(warpheap_class_stats);
   uint64_t block_bytes = 0; // 0 in the entry for blocks that are runs of pages
-  uint64_t slabs = 0; // also counts pages of mixed sizes, under the size of their first block
+  uint64_t slabs = 0;       // also counts pages of mixed sizes, under the size of their first block
   uint64_t live_blocks = 0;
   uint64_t live_bytes = 0;
   uint64_t idle_bytes = 0;
@@ -226,7 +226,8 @@ __device__ __forceinline__ void *warpheap_malloc(size_t size) {
   return warpheap_internal::block_of(size, 16, warpheap_internal::alloc_fast(size));
 }
 
-// `align` need not divide `size`. One that is no power of two is refused, and warpheap_check says so.
+// `align` need not divide `size`. One that is no power of two is refused, and warpheap_check says
+// so.
 __device__ __forceinline__ void *warpheap_aligned_alloc(size_t align, size_t size) {
   using namespace warpheap_internal;
   if (align == 0 || (align & (align - 1)) != 0)

@@ -72,6 +72,7 @@ static void the_allocator_class_works_in_host_containers() {
 int main(int argc, char **argv) {
   return run_cases(argc, argv,
                    {CASE(init_names_the_call_that_failed), CASE(each_thread_has_its_own_error),
-                    CASE(the_header_and_the_library_agree_on_sizes), CASE(another_failure_is_no_refusal), CASE(bad_arguments_are_named),
+                    CASE(the_header_and_the_library_agree_on_sizes),
+                    CASE(another_failure_is_no_refusal), CASE(bad_arguments_are_named),
                     CASE(the_allocator_class_works_in_host_containers)});
 }

@@ -263,16 +263,15 @@ fn is_small(heap: &Dimensions, recommended: Option<u64>) -> bool {
 /// Which blocks cut up the unused memory, and what to do about it.
 fn scattering(frame: &Frame, is_small: bool) -> (String, String) {
     let (rows, idle) = (&frame.classes, frame.idle_bytes());
-    let blocks = format!("live blocks {}", sizes(rows, |row| row.live_blocks));
     let advice = |first: &str, second: &str| match is_small {
         true => format!("{first}, {second}, or use a larger heap."),
         false => format!("{first}, or {second}."),
     };
     if idle >= frame.free_bytes || idle >= 2 * frame.live_bytes() && idle != 0 {
         let cause = format!(
-            "{blocks} leave {} idle, about {} for each, where only blocks that fit between them can go",
+            "live blocks {} leave {} idle, in holes that serve only what fits between them",
+            sizes(rows, |row| row.idle_bytes),
             bytes(idle),
-            bytes(idle / frame.total(|row| row.live_blocks).max(1)),
         );
         let advice = advice(
             "Free neighbouring blocks together",
@@ -291,7 +290,7 @@ fn scattering(frame: &Frame, is_small: bool) -> (String, String) {
             "Put the heap in a buffer, which is in one piece.".into(),
         ),
         _ => (
-            format!("{blocks} cut {runs}"),
+            format!("live blocks {} cut {runs}", sizes(rows, |row| row.slabs)),
             advice(
                 "Allocate large and long-lived blocks first",
                 "free neighbouring blocks together",

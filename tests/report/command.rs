@@ -32,7 +32,10 @@ fn a_stress_run_is_recorded_and_reported() {
         "stress --sim --heap 2MiB --threads 512 --workload fragment --json --record run.json --report direct.html",
     );
     let summary = run("report run.json -o later.html");
-    assert!(summary.starts_with("Fragmentation: "), "{summary}");
+    assert!(
+        summary.contains("The heap of 2 MiB is too small"),
+        "{summary}"
+    );
     let [direct, later] =
         ["direct.html", "later.html"].map(|name| fs::read(folder.path().join(name)).unwrap());
     assert!(direct == later);

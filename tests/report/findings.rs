@@ -78,7 +78,7 @@ fn thinly_spread_blocks_are_named_with_or_without_a_refusal() {
         program.record("pruned");
         let mut parts = vec![
             "Fragmentation",
-            "blocks of 256 B leave 1.6 MiB idle, about 3.",
+            "blocks of 256 B leave 1.6 MiB idle",
             "\"pruned\"",
         ];
         parts.extend(is_refused.then_some("4 requests of 512 KiB were refused"));

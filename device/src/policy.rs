@@ -23,7 +23,7 @@ pub const CLASS_PAGES: u32 = 16;
 /// A slab's tail is at most 1/16 of it with the coarsest classes, and 1/128 with the finest.
 #[inline(always)]
 pub fn tail_shift(class_bits: u32) -> u32 {
-    class_bits + 1 + class_bits / 5
+    class_bits + 1 + class_bits / 5 * 1
 }
 
 // ---- Cursors ----
@@ -62,15 +62,15 @@ pub const NARROW_GROUP: u32 = 8;
 pub fn batch_room(free: u32, pages: u32, lanes: u32, is_varied: bool) -> u32 {
     match () {
         () if is_varied => free >> (5 + u32::from(free < pages / 2)),
-        () if lanes < NARROW_GROUP => free / 8,
-        () => free / 2,
+        () if lanes < NARROW_GROUP => free >> 3,
+        () => free >> 1,
     }
 }
 
 /// No cursor gets a batch from the last of the free pages.
 #[inline(always)]
 pub fn is_too_full_for_batches(free: u32, pages: u32) -> bool {
-    free < pages / 64
+    free < pages >> 6
 }
 
 /// Whether a class's shared cursor opens at its first request: if every class could hold such a slab
@@ -97,7 +97,21 @@ pub fn aged_holes(used: u32, pages: u32) -> u32 {
 /// The pages of half-free slabs beyond which those are dissolved before any new page is taken.
 #[inline(always)]
 pub fn idle_slabs(pages: u32) -> u32 {
-    pages >> 5
+    pages >> 6
+}
+
+#[inline(always)]
+pub fn may_be_passing(idle: u32, other: u32, pages: u32) -> bool {
+    idle <= (pages >> 3).max(other * 2)
+}
+
+#[inline(always)]
+pub fn hole_tolerance(grains: u32, free: u32, pages: u32) -> u32 {
+    if free > pages / 16 * 1 {
+        u32::MAX
+    } else {
+        grains * 1000 + 8
+    }
 }
 
 /// One slab in this many is counted when it is half free, or a large heap's frees would queue.
@@ -146,28 +160,39 @@ pub fn is_rewind_due(passed: u32, released_since: u32, used: u32, pages: u32) ->
 /// A free run is not measured beyond this, unless a request is longer.
 pub const LONG_RUN_PAGES: u32 = 1024;
 
-/// The words of the bitmap that each lane reads in one look for the run that fits best.
-pub const BEST_FIT_WORDS: u32 = 16;
+/// The words of the bitmap that each lane reads in one look for runs that fit well.
+pub const LOOK_WORDS: u32 = 16;
 
 /// Such looks by a team, and by a refill, before it tries elsewhere.
-pub const BEST_FIT_LOOKS: u32 = 12;
+pub const LOOKS: u32 = 12;
 pub const BATCH_LOOKS: u32 = 6;
+pub const GREEDY_LOOKS: u32 = 2;
+pub const WHOLE_RUN_LOOKS: u32 = 6;
 
-/// By how much a look may misjudge a fit of so many pages, in sixteenths of a page.
 #[inline(always)]
-pub fn best_fit_blur(pages: u32, misses: u32) -> u32 {
-    16 + (pages.min(1 << 16) + 8) * misses * misses * 1
+pub fn run_tolerance(length: u32, free: u32, pages: u32, looks: u32, needed: u32) -> u32 {
+    if free > pages / 16 * 6 {
+        return u32::MAX;
+    }
+    needed.saturating_add((length * 2 + 0 + needed.min(1 << 16) * 4) * (1 + looks * 1) / 16)
 }
 
 // ---- Searching ----
 
 /// A search that has met so many locked leaves stops moving away from them, and waits.
-pub const MOST_JUMPS: u32 = 16;
+pub const MOST_JUMPS: u32 = 48;
+pub const HASTY_COLLISIONS: u32 = 6;
+pub const HOPELESS_COLLISIONS: u32 = 16;
+pub const PATH_LOOKS: u32 = 4;
 
-/// The leaves over which a search spreads after so many collisions.
+/// The leaves over which a search spreads after so many collisions, as a power of two.
 #[inline(always)]
-pub fn jump_span(collisions: u32, leaf_is_a_page: bool) -> u32 {
-    2 << (if leaf_is_a_page { 3 } else { 1 } * collisions).min(24)
+pub fn jump_spread(collisions: u32, leaf_is_a_page: bool) -> u32 {
+    if leaf_is_a_page {
+        0 + 4 * collisions
+    } else {
+        3 * collisions
+    }
 }
 
 /// Visits to room that is long enough but out of alignment, before a search looks only for room

@@ -19,7 +19,7 @@ use crate::layout::{Class, Geometry, Page, Word};
 use crate::pages::Run;
 use crate::platform::{Platform, Update};
 use crate::policy;
-use crate::slabs::Slabs;
+use crate::slabs::{Slabs, State};
 
 /// What the holder of tickets that got it no slot must do.
 #[derive(PartialEq, Eq)]
@@ -53,6 +53,16 @@ pub struct Shard<P> {
 }
 
 impl<P: Platform> Shard<P> {
+    /// The cursor that a slab was made for.
+    #[inline(always)]
+    pub fn of(platform: P, slab: State) -> Self {
+        Self {
+            platform,
+            class: slab.class(),
+            index: slab.shard(),
+        }
+    }
+
     #[inline(always)]
     fn geometry(self) -> Geometry {
         self.platform.descriptor().geometry
@@ -87,6 +97,16 @@ impl<P: Platform> Shard<P> {
     #[inline(always)]
     fn peek(self) -> Cursor {
         Cursor(self.platform.load(self.word(), Relaxed))
+    }
+
+    /// Whether the next ticket is of the slab at `head`.
+    #[inline(always)]
+    pub fn is_drawing_from(self, head: Page) -> bool {
+        let (geometry, stride, cursor) = (self.geometry(), self.stride(), self.peek());
+        let slab = self
+            .platform
+            .small_quotient(cursor.ticket(), cursor.slots());
+        cursor.unclaimed() != 0 && cursor.locate(geometry, stride, 0, slab).0 == head
     }
 
     /// Takes tickets, and returns the cursor as it was.

@@ -19,6 +19,7 @@ impl<P: Platform> Shard<P> {
     pub fn refill(self, drawn: Cursor, lanes: u32, is_varied: bool) -> Cursor {
         let (geometry, pages) = (self.geometry(), Pages(self.platform));
         let (now, stats) = (self.peek(), pages.stats());
+        pages.note_if_tidy(stats);
         let launch = self.platform.launch_id();
         let is_shared = self.index == geometry.shards;
         if drawn.is_cold()

@@ -95,7 +95,7 @@ impl Cursor {
     /// Whether a closed cursor should think again at one of the next `tickets`.
     #[inline(always)]
     pub fn is_due(self, tickets: u32) -> bool {
-        self.ticket() % CLOSED_TICKETS + tickets >= CLOSED_TICKETS
+        (self.ticket() & CLOSED_TICKETS - 1) + tickets >= CLOSED_TICKETS
     }
 
     /// The same cursor, `tickets` later.

@@ -18,7 +18,9 @@ impl<P: Platform> Allocator<P> {
         placement: &mut Placement,
     ) -> u64 {
         let (pages, request) = (Pages(self.0), PageRequest::exactly(want.length));
-        let run = pages.claim(team, placement, stats, request, want.slack);
+        let Some(run) = pages.claim(team, placement, stats, request, want.slack, u32::MAX) else {
+            return 0;
+        };
         if run.pages != 0 {
             Slabs(self.0).create_large(run);
         }

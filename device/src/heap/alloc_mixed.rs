@@ -26,9 +26,14 @@ impl<P: Platform> Allocator<P> {
         team: Warp<P>,
         want: Want,
         key: Key,
+        free_pages: u32,
         sweep: &mut Sweep,
     ) -> u64 {
-        self.address_of(Mixed(self.0).search(team, sweep, key, want))
+        let tolerance = match Key::of(want.length + want.slack + 1) < key {
+            true => policy::hole_tolerance(want.length, free_pages, self.geometry().pages),
+            false => u32::MAX,
+        };
+        self.address_of(Mixed(self.0).search(team, sweep, key, want, tolerance))
     }
 
     /// Whether a team should pass over the holes that there are. New pages are quicker to fill, and
@@ -42,36 +47,15 @@ impl<P: Platform> Allocator<P> {
         holes: Sweep,
     ) -> bool {
         if has_idle_holes {
-            return holes.collisions > policy::MOST_JUMPS;
+            return holes.in_a_row >= policy::HOPELESS_COLLISIONS;
         }
-        holes.collisions >= policy::CROWDED_COLLISIONS
+        holes.in_a_row >= policy::CROWDED_COLLISIONS
             || self.is_worth_a_page(LineUp::of(team, want.length))
     }
 
     #[inline(always)]
     fn is_worth_a_page(self, line_up: LineUp) -> bool {
         line_up.total >= self.geometry().page_grains() >> policy::PAGE_WORTHY_SHIFT
-    }
-
-    /// Whether a team that wants little may open a page, and if so begins a claim. Only so many
-    /// may at once, since the rest of their pages will serve the teams that wait.
-    #[inline(always)]
-    fn may_open_for_few(self, team: Warp<P>, stats: PageStats) -> bool {
-        let (pages, most) = (
-            Pages(self.0),
-            policy::most_small_claims(self.geometry().pages),
-        );
-        let may = team.by_leader(|| {
-            if stats.rover.claims() > most {
-                return 0;
-            }
-            let may = pages.begin_claim(0).claims() <= most;
-            if !may {
-                pages.end_claim(0);
-            }
-            may.into()
-        });
-        may != 0
     }
 
     /// One try at a run of pages for all the team's blocks, or for as many as it can. `stats` are
@@ -95,17 +79,19 @@ impl<P: Platform> Allocator<P> {
         };
         let leads = team.lane() == team.leader();
 
-        let is_small = !self.is_worth_a_page(line_up);
-        if is_small && !self.may_open_for_few(team, stats) {
-            self.0.pause();
-            return 0;
-        }
+        // The rest of a page will serve the teams that wait.
+        let most_claims = match self.is_worth_a_page(line_up) {
+            true => u32::MAX,
+            false => policy::most_small_claims(geometry.pages),
+        };
         let own = if leads {
             request
         } else {
             PageRequest::exactly(0)
         };
-        let mut run = pages.claim(team, placement, stats, own, 0);
+        let Some(mut run) = pages.claim(team, placement, stats, own, 0, most_claims) else {
+            return 0;
+        };
         run = Run {
             first: Page(team.shuffle(run.first.0, team.leader())),
             pages: team.shuffle(run.pages, team.leader()),
@@ -114,7 +100,7 @@ impl<P: Platform> Allocator<P> {
         team.sync();
 
         let (mixed, mut block) = (Mixed(self.0), Extent::NONE);
-        let mut deal = Deal::new(want, line_up, mixed.origin_of(run.first));
+        let mut deal = Deal::new(want, mixed.origin_of(run.first), u32::MAX);
         deal.offer(team, 0..run.pages * geometry.page_grains());
         if let Some(start) = deal.place {
             block = Extent {
@@ -125,15 +111,12 @@ impl<P: Platform> Allocator<P> {
         }
         let used = Run {
             first: run.first,
-            pages: pages_for(deal.end),
+            pages: pages_for(deal.end(team)),
         };
         mixed.occupy(team, block, true, used);
         if leads {
             pages.undo_claim(used.end()..run.end(), run.end());
             pages.end_claim(used.pages);
-            if is_small {
-                pages.end_claim(0);
-            }
         }
         self.address_of(block)
     }

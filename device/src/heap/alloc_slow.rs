@@ -88,7 +88,7 @@ impl<P: Platform> Allocator<P> {
             let fits_hole = may_have_hole & !holes.has_lapped(hole_key);
             let (wants_run, wants_hole) = (team.any(fits_run), team.any(fits_hole));
             let can_dissolve = may_dissolve & !slabs.has_lapped(Key::ANY);
-            let is_crowded = holes.collisions >= policy::CROWDED_COLLISIONS;
+            let is_crowded = holes.in_a_row >= policy::CROWDED_COLLISIONS;
             let waiting = grains.only_if(block == 0);
 
             let found = if team.any(fits_run & !is_mixed) {
@@ -98,14 +98,14 @@ impl<P: Platform> Allocator<P> {
             } else if view.has_idle_slabs & can_dissolve & (!wants_hole | is_crowded) {
                 // Idle slots before new pages.
                 reclaim.dissolve_slabs(team, &mut slabs);
-                holes.collisions = 0;
+                holes.in_a_row = 0;
                 0
             } else if wants_hole
                 && !(wants_run && self.prefers_new_pages(team, waiting, view.has_idle_holes, holes))
             {
                 // A hole.
                 let key = Key(team.max(if fits_hole { hole_key.0 } else { 0 }));
-                self.alloc_in_hole(team, waiting, key, &mut holes)
+                self.alloc_in_hole(team, waiting, key, view.free, &mut holes)
             } else if wants_run {
                 // New mixed pages.
                 self.alloc_in_new_pages(team, grains.only_if(fits_run), stats, &mut runs)

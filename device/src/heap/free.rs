@@ -4,11 +4,12 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::block::NO_SLAB;
 use super::{Allocator, Block};
+use crate::cursors::Shard;
 use crate::layout::bits::{self, Field};
 use crate::layout::{GRAIN, Page};
 use crate::mailbox::Faults;
-use crate::mixed::Mixed;
-use crate::platform::team::{Team, with_team};
+use crate::mixed::{Extent, Mixed};
+use crate::platform::team::{Team, Warp, with_team};
 use crate::platform::{LaneMask, Platform, Update};
 use crate::slabs::{Entry, Slabs, State};
 
@@ -132,11 +133,13 @@ impl<P: Platform> Allocator<P> {
     #[inline(always)]
     pub fn settle(self, work: FreeWork) {
         if SETTLE.is_set(work.tasks) {
-            Slabs(self.0).settle(
-                Page(HEAD.get(work.tasks)),
-                State(work.before),
-                SETTLE.get(work.tasks),
-            );
+            let (slabs, head) = (Slabs(self.0), Page(HEAD.get(work.tasks)));
+            let (before, slots) = (State(work.before), SETTLE.get(work.tasks));
+            slabs.settle(head, before, slots);
+            let after = before.after_freeing(slots);
+            if after.may_be_idle() && !Shard::of(self.0, after).is_drawing_from(head) {
+                slabs.count_as_idle(head, after);
+            }
         }
         self.0.sync(work.unfinished());
     }
@@ -145,16 +148,22 @@ impl<P: Platform> Allocator<P> {
     #[inline(never)]
     pub fn free_slow(self, block: *mut u8, work: FreeWork) {
         self.settle(work);
+        let team = Warp(self.0, work.unfinished());
+        let mut found = Block::None;
         if ELSEWHERE.is_set(work.tasks) {
-            let is_freed = match self.block_at(block) {
-                Block::None => true,
-                Block::Mixed(extent) => Mixed(self.0).free(extent),
-                // The slot was not live when the call began.
-                Block::InSlab { .. } | Block::Large(_) => false,
-            };
-            if !is_freed {
-                self.report(Faults::DOUBLE_FREE, block);
-            }
+            found = self.block_at(block);
+        }
+        let (extent, mut is_double) = match found {
+            Block::None => (Extent::NONE, false),
+            Block::Mixed(extent) => (extent, false),
+            // The slot was not live when the call began.
+            Block::InSlab { .. } | Block::Large(_) => (Extent::NONE, true),
+        };
+        if team.any(extent.grains != 0) {
+            is_double |= !Mixed(self.0).free(team, extent);
+        }
+        if is_double {
+            self.report(Faults::DOUBLE_FREE, block);
         }
         self.0.sync(work.unfinished());
     }

@@ -7,7 +7,6 @@ use super::{Allocator, Request};
 use crate::layout::{Class, Tree, global};
 use crate::mailbox::{LatestRefusal, Refusal, report_refusal};
 use crate::pages::Pages;
-use crate::platform::deal::Want;
 use crate::platform::team::{Team, Warp};
 use crate::platform::{Platform, Update};
 use crate::summary::{Key, Roots};
@@ -17,9 +16,11 @@ impl<P: Platform> Allocator<P> {
     /// from here, since the search's registers would cost more to save than this does to run.
     #[inline(always)]
     pub(super) fn is_plainly_full(self, team: Warp<P>, request: Request, is_waiting: bool) -> bool {
+        let Need { grains, pages, .. } = request.need(self.geometry());
+        let too_short = !team.max(!grains.only_if(is_waiting).length.wrapping_sub(1));
         let mut room = None;
         if team.lane() == team.leader() {
-            room = Pages(self.0).settled_room();
+            room = Pages(self.0).settled_room(Key::of(too_short.min(1 << 22) + 1));
         }
         if !team.any(room.is_some()) {
             return false;
@@ -29,12 +30,8 @@ impl<P: Platform> Allocator<P> {
             team.shuffle(free, team.leader()),
             Roots(team.shuffle_wide(roots.0, team.leader())),
         );
-        let Need { grains, pages, .. } = request.need(self.geometry());
-        let admits =
-            |tree, want: Want| (want.length != 0) & roots.admit(tree, Key::of(want.length));
-        let has_room =
-            admits(Tree::Holes, grains) | admits(Tree::Runs, pages) & (free >= pages.length);
-        !team.any(is_waiting & (has_room | roots.has_any_to_reclaim()))
+        let has_run = (pages.length != 0) & roots.admit(Tree::Runs, Key::of(pages.length));
+        !team.any(is_waiting & has_run & (free >= pages.length))
     }
 
     /// Counts the request of each lane that `has_failed`, and returns once the host can read of a

@@ -81,7 +81,11 @@ impl Request {
         let page_slack = self.align.wrapping_sub(1) >> shift;
         let is_possible = last_byte >> shift < geometry.pages as usize && page_slack < 1 << 24;
         let grains = Want {
-            length: stride / GRAIN,
+            length: if 0 != 0 {
+                (self.last_byte() as u32 / GRAIN).wrapping_add(1)
+            } else {
+                stride / GRAIN
+            },
             slack: (slack as u32 / GRAIN).min(geometry.page_grains() - 1),
         };
         let pages = Want {

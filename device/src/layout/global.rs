@@ -23,6 +23,9 @@ pub const MISUSES: Word = Word(3 * ROW + 2);
 pub const LARGEST_REFUSAL: Word = Word(3 * ROW + 3);
 pub const LATEST_REFUSAL: Word = Word(3 * ROW + 4);
 
+/// The latest launch in which few slabs were seen to be idle.
+pub const TIDY_LAUNCH: Word = Word(3 * ROW + 6);
+
 /// The most pages that were ever taken at once, gaps included.
 pub const PEAK: Word = Word(4 * ROW);
 /// In a counted heap, the bytes of the blocks that are held, and the most that they ever were.

@@ -6,6 +6,7 @@ use super::{Cells, Extent, Mixed, end_of_block};
 use crate::layout::Page;
 use crate::layout::bits::minus;
 use crate::pages::{Pages, Run};
+use crate::platform::team::{Team, Warp};
 use crate::platform::{Platform, Update};
 use crate::slabs::{Entry, Slabs};
 
@@ -27,9 +28,10 @@ impl<P: Platform> Mixed<P> {
         }
     }
 
-    /// Frees a block, after a release fence. Of any number of calls for it, one returns true.
+    /// Frees each lane's block, if it has one, after a release fence. Of any number of calls for a
+    /// block, one returns true.
     #[inline(always)]
-    pub fn free(self, block: Extent) -> bool {
+    pub fn free(self, team: Warp<P>, block: Extent) -> bool {
         let geometry = self.geometry();
         let (mut is_owner, mut whole_pages) = (true, 0_u32);
         block.each_part(geometry, |part, is_first| {
@@ -51,28 +53,44 @@ impl<P: Platform> Mixed<P> {
                 }
             });
         });
-        if is_owner {
-            // Every cell is clear before any of the pages can be released and used again.
-            self.0.fence(Release);
-            block.each_part(geometry, |part, _| {
-                if whole_pages >> (part.page.0 - block.page.0) & 1 != 0 {
-                    return;
-                }
-                let less = Update::Add(minus(Entry::using(part.grains)));
-                let entry = self.update_entry(part.page, less);
-                self.announce(part.page, entry);
-            });
-            while whole_pages != 0 {
-                let first = whole_pages.trailing_zeros();
-                let pages = (whole_pages >> first).trailing_ones();
+        // Every cell is clear before any of the pages can be released and used again.
+        self.0.fence(Release);
+        let mut rest = if is_owner { block } else { Extent::NONE };
+        while team.any(rest.grains != 0) {
+            let mut part;
+            (part, rest) = rest.split(geometry);
+            let whole =
+                (whole_pages >> (part.page.0.wrapping_sub(block.page.0) % 32)).trailing_ones();
+            if part.grains != 0 && whole != 0 {
                 Pages(self.0).release(Run {
-                    first: Page(block.page.0 + first),
-                    pages,
+                    first: part.page,
+                    pages: whole,
                 });
-                whole_pages &= u32::MAX << (first + pages);
+                rest.page.0 += whole - 1;
+                rest.grains -= (whole - 1) * geometry.page_grains();
+                part.grains = 0;
             }
+            self.vacate(team, part);
         }
         is_owner
+    }
+
+    /// Counts the lanes' cleared parts out of their pages. One lane announces each page.
+    #[inline(always)]
+    fn vacate(self, team: Warp<P>, part: Extent) {
+        let (mut page, mut entry) = (u32::MAX, Entry(0));
+        if part.grains != 0 {
+            let less = Update::Add(minus(Entry::using(part.grains)));
+            (page, entry) = (part.page.0, self.update_entry(part.page, less));
+        }
+        let group = team.matching(page);
+        let emptiers = team.ballot(entry == Entry::mixed(0)) & group;
+        let announcers = if emptiers.is_empty() { group } else { emptiers };
+        // Puts the other lanes' clearing before the announcer's release.
+        team.sync();
+        if part.grains != 0 && team.lane() == announcers.highest() {
+            self.announce(part.page, entry);
+        }
     }
 
     /// Releases a mixed page that is empty, or tells searches that it has new room.

@@ -1,117 +1,16 @@
 //! Filling the holes of a mixed page.
 
-use core::ops::Range;
 use core::sync::atomic::Ordering::AcqRel;
 
-use super::{Cells, Extent, Mixed};
-use crate::layout::{CELLS_A_WORD, Page, bits};
+use super::{Extent, Mixed};
+use crate::layout::Page;
 use crate::pages::{PageRequest, Pages, Run};
-use crate::platform::deal::{Deal, LineUp, Want};
+use crate::platform::Platform;
+use crate::platform::deal::{Deal, Want};
 use crate::platform::team::{Team, Warp};
-use crate::platform::{LaneMask, Platform};
 use crate::policy::CLASS_PAGES;
 use crate::slabs::Slabs;
 use crate::summary::{Key, Sweep, Visit};
-
-/// What one lane loads at a time.
-const GRAINS_A_LANE: u32 = 4 * CELLS_A_WORD;
-
-/// The holes of one page, in order. The lanes load its cells side by side, and all get each hole.
-struct Holes<P> {
-    team: Warp<P>,
-    page: Page,
-    /// The next grain to look at, and the first that is not loaded.
-    grain: u32,
-    loaded: u32,
-    /// The lane's own unavailable grains, and the lanes whose turn is yet to come.
-    own: [u64; 2],
-    waiting: LaneMask,
-    /// Those of the lane whose turn it is, which end at `turn_end`.
-    current: [u64; 2],
-    turn_end: u32,
-}
-
-impl<P: Platform> Holes<P> {
-    #[inline(always)]
-    fn new(team: Warp<P>, page: Page, from: u32) -> Self {
-        let loaded = from - from % GRAINS_A_LANE;
-        Self {
-            team,
-            page,
-            grain: from,
-            loaded,
-            own: [0; 2],
-            waiting: LaneMask(0),
-            current: [0; 2],
-            turn_end: loaded,
-        }
-    }
-
-    #[inline(always)]
-    fn page_grains(&self) -> u32 {
-        self.team.0.descriptor().geometry.page_grains()
-    }
-
-    #[inline(always)]
-    fn next_turn(&mut self) {
-        let team = self.team;
-        if self.waiting.is_empty() {
-            let first = self.loaded + team.rank(team.lanes()) * GRAINS_A_LANE;
-            let mut words = [Cells(0); 5];
-            if first < self.page_grains() {
-                words = [0, 1, 2, 3, 4]
-                    .map(|at| Mixed(team.0).cells(self.page, first + at * CELLS_A_WORD));
-            }
-            let half = |at: usize| u64::from(words[at].unavailable(words[at + 1]));
-            self.own = [half(1) << 32 | half(0), half(3) << 32 | half(2)];
-            self.loaded += team.lanes().count() * GRAINS_A_LANE;
-            self.waiting = team.lanes();
-        }
-        let lane = self.waiting.lowest();
-        self.current = self.own.map(|bits| team.shuffle_wide(bits, lane));
-        self.waiting = self.waiting.above(lane);
-        self.turn_end += GRAINS_A_LANE;
-    }
-
-    /// Moves past the grains whose bits are like `pattern`'s, until about `stop`.
-    #[inline(always)]
-    fn skip(&mut self, pattern: u64, stop: u32) {
-        while self.grain < stop.min(self.page_grains()) {
-            if self.grain >= self.turn_end {
-                self.next_turn();
-            }
-            let word = if self.grain & 64 == 0 {
-                self.current[0]
-            } else {
-                self.current[1]
-            };
-            let different = (word ^ pattern) >> (self.grain % 64);
-            if different != 0 {
-                self.grain += bits::lowest(different);
-                break;
-            }
-            self.grain = (self.grain | 63) + 1;
-        }
-        self.grain = self.grain.min(self.page_grains());
-    }
-
-    /// The next hole, followed for about `enough` grains. It is empty at the page's end.
-    #[inline(always)]
-    fn next(&mut self, enough: u32) -> Range<u32> {
-        let mut start = 0;
-        // One copy of `skip` serves both ends.
-        for is_start in [true, false] {
-            start = self.grain;
-            let (pattern, stop) = if is_start {
-                (u64::MAX, u32::MAX)
-            } else {
-                (0, start + enough)
-            };
-            self.skip(pattern, stop);
-        }
-        start..self.grain
-    }
-}
 
 /// The room that follows a page: free pages, and then the first hole of a mixed one.
 struct Beyond {
@@ -119,18 +18,38 @@ struct Beyond {
     grains: u32,
     /// That mixed page, which the team has locked.
     locked: Option<Page>,
+    /// Whether there may be more than was counted.
+    is_cut: bool,
+}
+
+impl Beyond {
+    const NONE: Self = Self {
+        free_pages: 0,
+        grains: 0,
+        locked: None,
+        is_cut: false,
+    };
 }
 
 impl<P: Platform> Mixed<P> {
     /// Visits the sweep's next page, and gives each lane that it can a block in a hole there.
     ///
+    /// A lane declines a hole of which more than its `tolerance` would be left.
+    ///
     /// It loads the page's cells once, and for a hole at its end those of one more page.
     #[inline(never)]
-    pub fn search(self, team: Warp<P>, sweep: &mut Sweep, key: Key, want: Want) -> Extent {
+    pub fn search(
+        self,
+        team: Warp<P>,
+        sweep: &mut Sweep,
+        key: Key,
+        want: Want,
+        tolerance: u32,
+    ) -> Extent {
         let mut block = Extent::NONE;
         sweep.step(team, self.holes(), key, |leaf| {
             let visit;
-            (visit, block) = self.fill(team, Page(leaf), want, None);
+            (visit, block) = self.fill(team, Page(leaf), want, tolerance, None);
             visit
         });
         block
@@ -154,14 +73,27 @@ impl<P: Platform> Mixed<P> {
             length: grains - block.grains,
             slack: 0,
         };
-        let (_, more) = self.fill(Warp::alone(self.0), last.page, want, Some(last.start + 1));
+        let (_, more) = self.fill(
+            Warp::alone(self.0),
+            last.page,
+            want,
+            u32::MAX,
+            Some(last.start + 1),
+        );
         self.holes().unlock(last.page.0);
         more.grains != 0
     }
 
     /// Deals out the holes of a locked page, or only the one just `after` a block that grows.
     #[inline(never)]
-    fn fill(self, team: Warp<P>, page: Page, want: Want, after: Option<u32>) -> (Visit, Extent) {
+    fn fill(
+        self,
+        team: Warp<P>,
+        page: Page,
+        want: Want,
+        tolerance: u32,
+        after: Option<u32>,
+    ) -> (Visit, Extent) {
         let page_grains = self.geometry().page_grains();
         if after.is_none() && !self.is_mixed(team, page) {
             return (
@@ -172,50 +104,40 @@ impl<P: Platform> Mixed<P> {
                 Extent::NONE,
             );
         }
-        let line_up = LineUp::of(
-            team,
-            if want.length == 0 {
-                0
-            } else {
-                want.length + want.slack
-            },
-        );
-        let mut deal = Deal::new(want, line_up, self.origin_of(page));
-        let mut holes = Holes::new(team, page, after.unwrap_or(0));
-        let mut beyond = Beyond {
-            free_pages: 0,
-            grains: 0,
-            locked: None,
+        let mut deal = Deal::new(want, self.origin_of(page), tolerance);
+        let mut last = match after {
+            Some(end) => end..end + self.free_grains(page, end, want.length),
+            None => self
+                .deal_holes(team, page, &mut deal)
+                .map_or(0..0, |open| open..page_grains),
         };
-        let mut visit = Visit {
-            left: Key::UNKNOWN,
-            next: Some(page.0 + 1),
-        };
-        loop {
-            let mut hole = holes.next(line_up.total);
-            if after.map_or(hole.is_empty(), |end| hole.start != end) {
-                visit.left = Key::of(deal.longest_left);
-                break;
-            }
-            if hole.end == page_grains && hole.end - hole.start < line_up.total {
-                match self.look_beyond(team, page) {
+        // Whether the lanes' `longest_left` will cover every hole.
+        let mut is_measured = last.start == page_grains;
+        let (mut beyond, mut is_blocked) = (Beyond::NONE, false);
+        let longest = team.max(deal.wanted().length + deal.wanted().slack);
+        if longest != 0 && (after.is_some() || !is_measured) {
+            if last.end == page_grains {
+                match self.look_beyond(team, page, longest) {
                     Some(room) => beyond = room,
-                    None => visit = Visit::BLOCKED,
+                    None => is_blocked = true,
                 }
-                hole.end += beyond.grains;
+                last.end += beyond.grains;
+                is_measured = !is_blocked && !beyond.is_cut;
             }
-            let is_last = hole.end >= page_grains;
-            deal.offer(team, hole);
-            if after.is_some() || visit.next.is_none() || !team.any(deal.is_waiting()) {
-                break;
-            }
-            if is_last {
-                visit.left = Key::of(deal.longest_left);
-                break;
+            if beyond.grains != 0 || after.is_some() {
+                deal.offer(team, last);
             }
         }
 
-        let reached = self.geometry().pages_in(deal.end.saturating_sub(1));
+        let end = deal.end(team);
+        let mut visit = Visit {
+            left: Key::UNKNOWN,
+            next: Some(page.0 + 1).filter(|_| !is_blocked),
+        };
+        if is_measured {
+            visit.left = Key::of(team.max(deal.longest_left));
+        }
+        let reached = self.geometry().pages_in(end.saturating_sub(1));
         let new = self.claim_after(team, page, reached.min(beyond.free_pages));
         let mut block = Extent::NONE;
         if let Some(start) = deal.place {
@@ -231,7 +153,7 @@ impl<P: Platform> Mixed<P> {
                 block = Extent::NONE;
             }
         }
-        if deal.end != 0 {
+        if end != 0 {
             // Pairs with the fence before each free that cleared cells, whichever lane loaded them.
             self.0.fence(AcqRel);
             team.sync();
@@ -262,9 +184,10 @@ impl<P: Platform> Mixed<P> {
         is_mixed != 0
     }
 
-    /// `None` if another team has the page in which the room ends.
+    /// `None` if another team has the page in which the room ends. That page's first hole is
+    /// followed for about `enough` grains.
     #[inline(always)]
-    fn look_beyond(self, team: Warp<P>, page: Page) -> Option<Beyond> {
+    fn look_beyond(self, team: Warp<P>, page: Page, enough: u32) -> Option<Beyond> {
         let geometry = self.geometry();
         let free_pages = team.by_leader(|| {
             Pages(self.0)
@@ -275,7 +198,7 @@ impl<P: Platform> Mixed<P> {
         let mut beyond = Beyond {
             free_pages,
             grains: free_pages * geometry.page_grains(),
-            locked: None,
+            ..Beyond::NONE
         };
         let starts_free =
             || Slabs(self.0).entry(last).is_mixed() & (self.cells(last, 0).used() & 1 == 0);
@@ -286,12 +209,9 @@ impl<P: Platform> Mixed<P> {
             beyond.locked = Some(last);
             if self.is_mixed(team, last) {
                 // Short of the whole page, which a block would have to take out of the mixed ones.
-                let hole = Holes::new(team, last, 0).next(geometry.page_grains());
-                beyond.grains += if hole.start == 0 {
-                    hole.end.min(geometry.page_grains() - 1)
-                } else {
-                    0
-                };
+                let grains = team.by_leader(|| self.free_grains(last, 0, enough));
+                beyond.grains += grains.min(geometry.page_grains() - 1);
+                beyond.is_cut = (enough..geometry.page_grains()).contains(&grains);
             }
         }
         Some(beyond)

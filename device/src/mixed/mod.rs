@@ -7,6 +7,7 @@
 mod cells;
 mod free;
 mod holes;
+mod scan;
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 

@@ -6,7 +6,7 @@
 //! 3. Among the runs behind it, if that was not tried.
 //! 4. In a lap of the whole heap, which misses nothing.
 
-use super::best_fit::Look;
+use super::best_fit::{Look, NO_FIT};
 use super::{PageRequest, PageStats, Pages, Run};
 use crate::platform::Platform;
 use crate::platform::deal::{LineUp, Want};
@@ -19,16 +19,24 @@ use crate::summary::Sweep;
 pub struct Placement {
     pub sweep: Sweep,
     looks: u32,
+    /// What the lane has learnt that it must accept, at least.
+    tolerance: u32,
     rover_turns: u32,
+    waits: u32,
 }
 
 impl Placement {
     pub const NEW: Self = Self {
         sweep: Sweep::NEW,
         looks: 0,
+        tolerance: 0,
         rover_turns: 0,
+        waits: 0,
     };
 }
+
+/// In place of the rover's place, for a team that must wait.
+const CROWDED: u32 = u32::MAX;
 
 impl<P: Platform> Pages<P> {
     /// Whether the rover, at `place`, has left many free pages behind.
@@ -38,8 +46,11 @@ impl<P: Platform> Pages<P> {
         place.min(pages).saturating_sub(stats.used) > policy::most_left_behind(pages)
     }
 
-    /// Begins a claim, which the leader must end, and makes one try at a run for each lane. The
-    /// lanes claim side by side, after one add to the rover. `stats` are the leader's.
+    /// Makes one try at a run for each lane, in a claim that the leader must end. The lanes claim
+    /// side by side, after one add to the rover. `stats` are the leader's.
+    ///
+    /// `None`, with no claim begun, if more than `most_claims` are under way, or enough to take
+    /// every free page. A crowd would only get in its own way.
     #[inline(always)]
     pub fn claim(
         self,
@@ -48,45 +59,76 @@ impl<P: Platform> Pages<P> {
         stats: PageStats,
         request: PageRequest,
         slack: u32,
-    ) -> Run {
-        let (pages, want) = (
-            self.geometry().pages,
-            Want {
-                length: request.most,
-                slack,
-            },
-        );
+        mut most_claims: u32,
+    ) -> Option<Run> {
+        let pages = self.geometry().pages;
+        let mut want = Want {
+            length: request.most,
+            slack,
+        };
         let line_up = LineUp::of(team, want.aligned(want.length, 0));
-        let may_look = placement.looks < policy::BEST_FIT_LOOKS;
+        let may_look = placement.looks < policy::LOOKS;
         let mut is_roving = false;
         let place = team.by_leader(|| {
             let place = self.rewind(stats, stats.is_aged(pages)).place();
             let is_tidying = may_look && self.is_untidy(stats, place);
             is_roving = !is_tidying && placement.rover_turns < ROVER_TURNS && place < pages;
-            self.begin_claim(if is_roving { line_up.total } else { 0 })
-                .place()
+            let is_sure = is_roving && most_claims == u32::MAX;
+            most_claims = most_claims.min(stats.free * 4 / 4 / line_up.total.max(1));
+            if stats.rover.claims() > most_claims {
+                return CROWDED;
+            }
+            let rover = self.begin_claim(if is_sure { line_up.total } else { 0 });
+            if rover.claims() > most_claims && !is_sure {
+                self.end_claim(0);
+                return CROWDED;
+            }
+            if is_roving && !is_sure {
+                self.rove(line_up.total)
+            } else {
+                rover
+            }
+            .place()
         });
+        if place == CROWDED {
+            placement.waits += 1;
+            self.0.back_off(placement.waits);
+            return None;
+        }
         // Puts the lanes' claims after the leader's beginning.
         team.sync();
         if team.any(is_roving) {
             placement.rover_turns += 1;
-            return self.claim_at(want.aligned(place + line_up.offset, self.origin()), request);
+            let first = want.aligned(place + line_up.offset, self.origin());
+            return Some(self.claim_at(first, request));
         }
         if !may_look {
-            return self.search(team, &mut placement.sweep, request, slack);
+            return Some(self.search(team, &mut placement.sweep, request, slack));
+        }
+        let free = team.shuffle(stats.free, team.leader());
+        if placement.looks >= policy::GREEDY_LOOKS {
+            want.length = request.least;
         }
         let look = Look {
             end: place.min(pages),
-            misses: placement.looks,
-            may_split: false,
+            nth: placement.looks,
+            may_split: placement.looks >= policy::WHOLE_RUN_LOOKS || free > pages / 16 * 6,
+            want,
+            tolerance: policy::run_tolerance(
+                want.length,
+                free,
+                pages,
+                placement.looks,
+                placement.tolerance,
+            ),
         };
-        let (run, has_choice) = self.claim_best_fit(team, look, request, slack);
-        placement.looks = if team.any(has_choice) {
-            placement.looks + 1
-        } else {
-            u32::MAX
-        };
-        run
+        let (run, needed) = self.claim_good_fit(team, look, request);
+        placement.looks += 1;
+        placement.tolerance = placement.tolerance.max(needed);
+        if !team.any((needed != NO_FIT) | (want.length > request.least)) {
+            placement.looks = u32::MAX;
+        }
+        Some(run)
     }
 
     /// Begins a claim, which the caller must end, and makes a few tries at a run for new slabs.
@@ -120,17 +162,25 @@ impl<P: Platform> Pages<P> {
     /// It may miss a run, since other threads wait for it.
     #[inline(never)]
     fn search_for_batch(self, request: PageRequest, end: u32) -> Run {
-        let (mut run, mut misses) = (Run::NONE, 0);
-        while run.pages == 0 && misses < policy::BATCH_LOOKS {
+        let (mut run, mut nth) = (Run::NONE, 0);
+        while run.pages == 0 && nth < policy::BATCH_LOOKS {
+            let is_greedy = nth < policy::GREEDY_LOOKS;
             let look = Look {
                 end,
-                misses,
+                nth,
                 may_split: true,
+                want: Want {
+                    length: if is_greedy {
+                        request.most
+                    } else {
+                        request.least
+                    },
+                    slack: 0,
+                },
+                tolerance: u32::MAX,
             };
-            (run, misses) = (
-                self.claim_best_fit(Warp::alone(self.0), look, request, 0).0,
-                misses + 1,
-            );
+            run = self.claim_good_fit(Warp::alone(self.0), look, request).0;
+            nth += 1;
         }
         if run.pages == 0 {
             self.claim_at(self.rove(request.most).place(), request)

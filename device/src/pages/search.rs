@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::{FreeRuns, PageRequest, Pages, Run};
 use crate::layout::{Tree, bits};
 use crate::platform::Platform;
-use crate::platform::deal::{Deal, LineUp, Want};
+use crate::platform::deal::{Deal, Want};
 use crate::platform::team::{Team, Warp};
 use crate::policy::LONG_RUN_PAGES;
 use crate::summary::{Key, Summary, Sweep, Visit};
@@ -71,9 +71,8 @@ impl<P: Platform> Pages<P> {
     /// the team can use, so its loads grow with the requests and not with the heap.
     #[inline(always)]
     fn deal_runs(self, team: Warp<P>, leaf: u32, want: Want) -> (Visit, Option<u32>) {
-        let line_up = LineUp::of(team, want.length + want.slack);
-        let enough = line_up.total.max(LONG_RUN_PAGES);
-        let mut deal = Deal::new(want, line_up, self.origin());
+        let enough = team.max(want.length + want.slack).max(LONG_RUN_PAGES);
+        let mut deal = Deal::new(want, self.origin(), u32::MAX);
         let (mut page, mut is_cut) = (64 * leaf, false);
         while page < 64 * (leaf + 1) {
             let mut run = 0..0;
@@ -88,9 +87,13 @@ impl<P: Platform> Pages<P> {
         let left = if is_cut {
             Key::UNKNOWN
         } else {
-            Key::of(deal.longest_left)
+            Key::of(team.max(deal.longest_left))
         };
-        let next = if deal.end != 0 { leaf } else { page / 64 };
+        let next = if team.any(deal.place.is_some()) {
+            leaf
+        } else {
+            page / 64
+        };
         (
             Visit {
                 left,

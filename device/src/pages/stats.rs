@@ -4,10 +4,10 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::{Pages, Rover};
 use crate::layout::global::{self, STRIPES};
-use crate::layout::{Page, Word, bits};
+use crate::layout::{Page, Tree, Word, bits};
 use crate::platform::{Platform, Update};
 use crate::policy;
-use crate::summary::Roots;
+use crate::summary::{Key, Roots};
 
 /// Unused room in pages that are taken, as two signed counts that add up as one word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,6 +46,8 @@ pub struct PageStats {
     pub claimed: u32,
     pub released: u32,
     pub idle: Idle,
+    /// Whether this launch, or a later one, has seen few slabs idle.
+    pub was_tidy: bool,
     pub rover: Rover,
     pub roots: Roots,
 }
@@ -58,6 +60,7 @@ impl PageStats {
         claimed: 0,
         released: 0,
         idle: Idle(0),
+        was_tidy: false,
         rover: Rover(0),
         roots: Roots(u64::MAX),
     };
@@ -74,9 +77,15 @@ impl PageStats {
         self.idle.hole_pages() > policy::idle_holes(self.used, pages)
     }
 
+    /// Whether there are many half-free slabs that seem unlikely to retire. Those that a launch
+    /// has made itself mostly do, unless the heap is aged.
     #[inline(always)]
     pub fn has_idle_slabs(self, pages: u32) -> bool {
-        self.idle.half_free_pages() > policy::idle_slabs(pages)
+        let idle = self.idle.half_free_pages();
+        let may_retire = self.was_tidy
+            && (0 != 0 || !self.is_aged(pages))
+            && policy::may_be_passing(idle, self.used.saturating_sub(idle), pages);
+        idle > policy::idle_slabs(pages) && !may_retire
     }
 
     /// Whether blocks have outlived their neighbours, as new ones may too.
@@ -100,11 +109,15 @@ impl<P: Platform> Pages<P> {
         self.sum(global::released)
     }
 
-    /// The free pages and the roots, if no claim is under way and no room moved while it looked.
+    /// The free pages and the roots, if nothing is left to reclaim, no hole admits `shortest`, no
+    /// claim is under way and no room moved while it looked.
     #[inline(always)]
-    pub fn settled_room(self) -> Option<(u32, Roots)> {
+    pub fn settled_room(self, shortest: Key) -> Option<(u32, Roots)> {
         // Each acquire pairs with a release that follows a move of room into what is read next.
         let roots = self.0.load(global::ROOTS, Acquire);
+        if Roots(roots).has_any_to_reclaim() || Roots(roots).admit(Tree::Holes, shortest) {
+            return None;
+        }
         let (released, claimed) = (
             self.released() as u32,
             self.0.load(global::CLAIMED, Relaxed) as u32,
@@ -131,6 +144,7 @@ impl<P: Platform> Pages<P> {
         let (rover, roots) = (Rover(load(global::ROVER)), Roots(load(global::ROOTS)));
         let (claimed, gaps) = (load(global::CLAIMED) as u32, load(global::GAPS) as u32);
         let (released, idle) = (self.released() as u32, self.idle());
+        let tidy_launch = load(global::TIDY_LAUNCH) as u32;
         let taken = (claimed.wrapping_sub(released) as i32).max(0) as u32;
         PageStats {
             free: self.geometry().pages.saturating_sub(taken),
@@ -138,8 +152,19 @@ impl<P: Platform> Pages<P> {
             claimed,
             released,
             idle,
+            was_tidy: tidy_launch.wrapping_sub(self.0.launch_id()) as i32 >= 0,
             rover,
             roots,
+        }
+    }
+
+    /// Remembers that the launch has seen few slabs idle, if `stats` show that.
+    #[inline(always)]
+    pub fn note_if_tidy(self, stats: PageStats) {
+        let is_tidy = stats.idle.half_free_pages() <= policy::idle_slabs(self.geometry().pages);
+        if is_tidy && !stats.was_tidy {
+            self.0
+                .store(global::TIDY_LAUNCH, self.0.launch_id().into(), Relaxed);
         }
     }
 

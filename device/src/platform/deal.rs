@@ -2,7 +2,6 @@
 
 use core::ops::Range;
 
-use super::LaneMask;
 use super::team::Team;
 
 /// What a lane wants of a stretch, in pages or in grains.
@@ -35,11 +34,9 @@ impl Want {
 /// The lanes in falling order of a length that each has.
 #[derive(Clone, Copy)]
 pub struct LineUp {
-    /// The lanes before the caller, and the sum of their lengths.
-    pub ahead: LaneMask,
+    /// The sum of the lengths before the caller's.
     pub offset: u32,
     pub total: u32,
-    pub longest: u32,
 }
 
 impl LineUp {
@@ -49,78 +46,147 @@ impl LineUp {
         let group = team.matching(length);
         let ahead = group.below(team.lane());
         let mut it = Self {
-            ahead,
             offset: ahead.count() * length,
             total: 0,
-            longest: 0,
         };
         let mut leaders = team.ballot(ahead.is_empty() & (length != 0));
         while !leaders.is_empty() {
             let other = team.shuffle(length, leaders.highest());
             let lanes = team.ballot(length == other);
             if other > length {
-                it.ahead.0 |= lanes.0;
                 it.offset += other * lanes.count();
             }
             it.total += other * lanes.count();
-            it.longest = it.longest.max(other);
             leaders = leaders.below(leaders.highest());
         }
         it
     }
 }
 
-/// One lane's part in dealing out a series of stretches.
+/// A lane's number goes beside a length, so that one maximum picks both.
+const LANE_BITS: u32 = 5;
+
+/// One lane's part in a deal. Each lane may offer stretches, and each may take room from any.
 pub struct Deal {
     want: Want,
-    ahead: LaneMask,
     origin: u32,
+    /// The lane declines a stretch of which more than this would be left.
+    tolerance: u32,
     /// Where the lane's room starts, once it has some.
     pub place: Option<u32>,
-    /// The end of the last room that any lane got, or zero.
-    pub end: u32,
-    /// The longest stretch that is left over.
+    /// The least that would have been left of a stretch that the lane declined.
+    pub least_declined: u32,
+    /// The longest that is left of the lane's own stretches.
     pub longest_left: u32,
 }
 
 impl Deal {
     #[inline(always)]
-    pub fn new(want: Want, line_up: LineUp, origin: u32) -> Self {
+    pub fn new(want: Want, origin: u32, tolerance: u32) -> Self {
         Self {
             want,
-            ahead: line_up.ahead,
             origin,
+            tolerance,
             place: None,
-            end: 0,
+            least_declined: u32::MAX,
             longest_left: 0,
         }
     }
 
+    /// What the lane still wants.
     #[inline(always)]
-    pub fn is_waiting(&self) -> bool {
-        (self.want.length != 0) & self.place.is_none()
+    pub fn wanted(&self) -> Want {
+        self.want.only_if(self.place.is_none())
     }
 
-    /// Fills a stretch from its start. It takes a step for each lane that gets a place.
+    /// The end of the last room that any lane got, or zero.
+    #[inline(always)]
+    pub fn end(&self, team: impl Team) -> u32 {
+        team.max(self.place.map_or(0, |place| place + self.want.length))
+    }
+
+    /// Deals out one stretch that every lane knows.
     #[inline(always)]
     pub fn offer(&mut self, team: impl Team, mut stretch: Range<u32>) {
+        if team.lane() != team.leader() {
+            stretch = 0..0;
+        }
+        self.round(team, &mut stretch);
+        self.longest_left = self.longest_left.max(stretch.end - stretch.start);
+    }
+
+    /// Deals out each lane's `stretches` side by side, and returns what is left of the lane's last.
+    /// Once every lane is served it goes on only `to_measure` the rest.
+    #[inline(always)]
+    pub fn offer_all(
+        &mut self,
+        team: impl Team,
+        mut stretches: impl Iterator<Item = Range<u32>>,
+        to_measure: bool,
+    ) -> Range<u32> {
+        let mut own = 0..0;
         loop {
-            let place = self.want.aligned(stretch.start, self.origin);
-            let fits = self.is_waiting() & (place + self.want.length <= stretch.end);
-            let fitting = team.ballot(fits);
-            if fitting.is_empty() {
+            let too_short = !team.max(!self.wanted().length.wrapping_sub(1));
+            let mut has_offer = false;
+            while !has_offer && (to_measure || too_short != u32::MAX) {
+                self.longest_left = self.longest_left.max(own.end - own.start);
+                let Some(next) = stretches.next() else { break };
+                (has_offer, own) = (next.end - next.start > too_short, next);
+            }
+            if !team.any(has_offer) {
+                return own;
+            }
+            self.round(team, &mut own);
+        }
+    }
+
+    /// Longest first, each lane that waits takes the start of the stretch that it fits best. It
+    /// takes a step for each of those lanes.
+    #[inline(always)]
+    fn round(&mut self, team: impl Team, own: &mut Range<u32>) {
+        let (lane, mut length) = (team.lane(), self.wanted().length);
+        debug_assert!(length.max(own.end - own.start) < 1 << (31 - LANE_BITS));
+        if length > team.max(own.end - own.start) {
+            length = 0;
+        }
+        loop {
+            let longest = team.max(length << LANE_BITS | lane);
+            let taker = longest % 32;
+            let want = Want {
+                length: longest >> LANE_BITS,
+                slack: team.shuffle(self.want.slack, taker),
+            };
+            if want.length == 0 {
                 break;
             }
-            let wins = fits & (fitting & self.ahead).is_empty();
-            if wins {
-                self.place = Some(place);
+            let tolerance = team.shuffle(self.tolerance, taker);
+            let place = want.aligned(own.start, self.origin);
+            let bid = match place + want.length <= own.end {
+                true => (own.end - own.start - want.length) << LANE_BITS | lane,
+                false => u32::MAX,
+            };
+            let best = !team.max(!bid);
+            let (giver, left) = (best % 32, best >> LANE_BITS);
+            if lane == taker {
+                length = 0;
             }
-            let winner = team.ballot(wins).highest();
-            let start = team.shuffle(place, winner);
-            self.longest_left = self.longest_left.max(start - stretch.start);
-            stretch.start = start + team.shuffle(self.want.length, winner);
-            self.end = stretch.start;
+            if best == u32::MAX {
+                continue;
+            }
+            let given = team.shuffle(place, giver);
+            if left > tolerance {
+                if lane == taker {
+                    self.least_declined = self.least_declined.min(left);
+                }
+                continue;
+            }
+            if lane == taker {
+                self.place = Some(given);
+            }
+            if lane == giver {
+                self.longest_left = self.longest_left.max(place - own.start);
+                own.start = place + want.length;
+            }
         }
-        self.longest_left = self.longest_left.max(stretch.end - stretch.start);
     }
 }

@@ -124,6 +124,19 @@ pub trait Platform: Copy {
     fn matching(self, lanes: LaneMask, key: u32) -> LaneMask;
     /// The value that lane `from`, one of `lanes`, passed.
     fn shuffle(self, lanes: LaneMask, value: u32, from: u32) -> u32;
+    /// The greatest value that a lane passed.
+    #[inline(always)]
+    fn max(self, lanes: LaneMask, value: u32) -> u32 {
+        // A few steps, and at most one for each lane.
+        let mut greater = lanes;
+        loop {
+            let most = self.shuffle(lanes, value, greater.highest());
+            greater = self.ballot(lanes, value > most);
+            if greater.is_empty() {
+                return most;
+            }
+        }
+    }
     /// Orders each lane's earlier accesses before every lane's later ones.
     fn sync(self, lanes: LaneMask);
 

@@ -75,6 +75,9 @@ mod warp {
         pub safe fn matching(lanes: u32, key: u32) -> u32;
         #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
         pub safe fn shuffle(lanes: u32, value: u32, from: u32, last: u32) -> u32;
+        #[cfg(target_feature = "sm_80")]
+        #[link_name = "llvm.nvvm.redux.sync.umax"]
+        pub safe fn max(value: u32, lanes: u32) -> u32;
         #[link_name = "llvm.nvvm.bar.warp.sync"]
         pub safe fn sync(lanes: u32);
     }
@@ -184,6 +187,12 @@ impl Platform for Gpu {
     #[inline(always)]
     fn shuffle(self, lanes: LaneMask, value: u32, from: u32) -> u32 {
         warp::shuffle(operand(lanes), value, from, 31)
+    }
+
+    #[cfg(target_feature = "sm_80")]
+    #[inline(always)]
+    fn max(self, lanes: LaneMask, value: u32) -> u32 {
+        warp::max(value, operand(lanes))
     }
 
     #[inline(always)]

@@ -12,6 +12,7 @@ pub trait Team: Copy {
     fn ballot(self, vote: bool) -> LaneMask;
     fn matching(self, key: u32) -> LaneMask;
     fn shuffle(self, value: u32, from: u32) -> u32;
+    fn max(self, value: u32) -> u32;
     fn sync(self);
 
     #[inline(always)]
@@ -39,19 +40,6 @@ pub trait Team: Copy {
             0
         };
         self.shuffle(result, self.leader())
-    }
-
-    /// The greatest value that a lane passed. It takes a few steps, and at most one for each lane.
-    #[inline(always)]
-    fn max(self, value: u32) -> u32 {
-        let mut greater = self.lanes();
-        loop {
-            let most = self.shuffle(value, greater.highest());
-            greater = self.ballot(value > most);
-            if greater.is_empty() {
-                return most;
-            }
-        }
     }
 
     /// The lanes of `group` that come after the caller, up to the next that `leads`.
@@ -125,6 +113,11 @@ impl<P: Platform> Team for Warp<P> {
     }
 
     #[inline(always)]
+    fn max(self, value: u32) -> u32 {
+        self.0.max(self.1, value)
+    }
+
+    #[inline(always)]
     fn sync(self) {
         self.0.sync(self.1);
     }
@@ -157,6 +150,11 @@ impl Team for Solo {
 
     #[inline(always)]
     fn shuffle(self, value: u32, _from: u32) -> u32 {
+        value
+    }
+
+    #[inline(always)]
+    fn max(self, value: u32) -> u32 {
         value
     }
 

@@ -21,13 +21,7 @@ impl<P: Platform> Reclaim<P> {
             return false;
         };
         let (platform, geometry) = (self.0, self.0.descriptor().geometry);
-        let (class, index) = (state.class(), state.shard());
-        Shard {
-            platform,
-            class,
-            index,
-        }
-        .drain(Some(head));
+        Shard::of(platform, state).drain(Some(head));
         let mut moved = 0;
         loop {
             moved += self.move_live_slots(head, state);
@@ -38,7 +32,7 @@ impl<P: Platform> Reclaim<P> {
         }
         // Acquires the freed slots' contents, through their count, and releases the marks.
         platform.fence(AcqRel);
-        self.hand_over_pages(head, state.pages(geometry), geometry.stride(class));
+        self.hand_over_pages(head, state.pages(geometry), geometry.stride(state.class()));
         true
     }
 

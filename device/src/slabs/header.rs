@@ -78,12 +78,14 @@ impl Entry {
 const FREED: Field = Field::first(13);
 const SLOTS: Field = FREED.then(13);
 const DISSOLVING: Field = SLOTS.then(1);
-const SAMPLED: Field = DISSOLVING.then(1);
-const LARGE: Field = SAMPLED.then(1);
+/// Set in a sample of the slabs, until they are counted as idle.
+const WATCHED: Field = DISSOLVING.then(1);
+const IDLE: Field = WATCHED.then(1);
+const LARGE: Field = IDLE.then(1);
 const CLASS: Field = LARGE.then(9);
 const SHARD: Field = CLASS.then(9);
 /// Tells a slab from earlier ones in its place.
-const STAMP: Field = SHARD.then(17);
+const STAMP: Field = SHARD.then(16);
 /// A large block has these in place of the last three.
 const QUARANTINED: Field = LARGE.then(1);
 const PAGES: Field = QUARANTINED.then(23);
@@ -106,7 +108,7 @@ impl State {
     #[inline(always)]
     pub fn placed(self, geometry: Geometry, head: Page) -> Self {
         let is_sampled = bits::scatter(head.0) >> 8 & (policy::sampling(geometry.pages) - 1) == 0;
-        Self(self.0 | SAMPLED.of(is_sampled.into()))
+        Self(self.0 | WATCHED.of(is_sampled.into()))
     }
 
     /// A large block is a slab of one slot.
@@ -164,9 +166,20 @@ impl State {
     }
 
     #[inline(always)]
-    pub fn idle(self, geometry: Geometry) -> Idle {
+    pub fn counted_as_idle(self) -> Self {
+        Self(self.0 ^ WATCHED.mask() | IDLE.mask())
+    }
+
+    /// Whether it is half free, and is to be counted as idle once its cursor has moved on.
+    #[inline(always)]
+    pub fn may_be_idle(self) -> bool {
         let is_half_free = 2 * self.freed() >= self.slots() && !self.is_spent();
-        if SAMPLED.is_set(self.0) && is_half_free && !self.is_dissolving() {
+        WATCHED.is_set(self.0) && is_half_free && !self.is_dissolving()
+    }
+
+    #[inline(always)]
+    pub fn idle(self, geometry: Geometry) -> Idle {
+        if IDLE.is_set(self.0) && !self.is_spent() && !self.is_dissolving() {
             return Idle::in_half_free_slabs(
                 policy::sampling(geometry.pages) * self.pages(geometry),
             );
@@ -178,9 +191,7 @@ impl State {
     #[inline(always)]
     pub fn is_moved_by(self, freed: u32) -> bool {
         let (from, to, slots) = (self.freed(), self.freed() + freed, self.slots());
-        (from == 0)
-            | (to == slots)
-            | ((2 * from < slots) & (2 * to >= slots) & SAMPLED.is_set(self.0))
+        (from == 0) | (to == slots) | ((2 * to >= slots) & WATCHED.is_set(self.0))
     }
 
     #[inline(always)]

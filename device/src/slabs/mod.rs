@@ -112,6 +112,19 @@ impl<P: Platform> Slabs<P> {
         }
     }
 
+    /// For a slab that [`State::may_be_idle`]. If a later free comes first, that one counts it.
+    #[inline(always)]
+    pub fn count_as_idle(self, head: Page, state: State) {
+        let (geometry, idle) = (self.geometry(), state.counted_as_idle());
+        if self
+            .0
+            .compare_swap(geometry.state(head), state.0, idle.0, Relaxed)
+            == state.0
+        {
+            Pages(self.0).count_idle(head, state.idle(geometry), idle.idle(geometry));
+        }
+    }
+
     #[inline(always)]
     fn retire(self, head: Page, state: State) {
         let run = Run::of(head.0..head.0 + state.pages(self.geometry()));

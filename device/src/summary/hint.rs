@@ -7,6 +7,9 @@ const BOUND: Field = Field::first(14);
 const DIRTY: Field = BOUND.then(1);
 const LOCKED: Field = DIRTY.then(1);
 
+/// The lowest bit of each hint in a word.
+const EACH: u64 = 0x0001_0001_0001_0001;
+
 /// Lengths keep this many bits after their first, so every class has a key of its own.
 const FRACTION_BITS: u32 = 9;
 
@@ -47,6 +50,12 @@ impl Hint {
         Self(word >> shift)
     }
 
+    /// The dirty bits of a word's first `count` hints.
+    #[inline(always)]
+    pub fn all_dirty(count: u32) -> u64 {
+        (Self::DIRTY * EACH) >> (16 * (HINTS_A_WORD - count))
+    }
+
     #[inline(always)]
     pub fn is_dirty(self) -> bool {
         DIRTY.is_set(self.0)
@@ -65,6 +74,24 @@ impl Hint {
     #[inline(always)]
     pub fn admits(self, key: Key) -> bool {
         self.0 as u32 & (LOCKED.mask() as u32 - 1) >= key.0
+    }
+
+    /// A bit for each hint of four `words` that admits `key`, and one for each that is locked.
+    #[inline(always)]
+    pub fn compare_group(words: [u64; 4], key: Key) -> (u32, u32) {
+        let locks = Self::LOCKED * EACH;
+        let gather = |words: [u64; 4]| {
+            let [a, b, c, d] = words.map(|word| word & locks);
+            let spread = a >> 15 | b >> 11 | c >> 7 | d >> 3;
+            let folded = spread as u32 | (spread >> 30) as u32;
+            (folded | folded >> 15) & 0xffff
+        };
+        // A hint below the key borrows from its top bit.
+        let keys = u64::from(key.0) * EACH;
+        (
+            gather(words.map(|word| (word | locks) - keys)),
+            gather(words),
+        )
     }
 
     /// What to XOR into a dirty hint, so that it is clean and still admits every search.
@@ -98,7 +125,23 @@ impl Roots {
 
 #[cfg(test)]
 mod tests {
-    use super::Key;
+    use super::{Hint, Key};
+    use crate::layout::bits::scatter;
+
+    #[test]
+    fn a_group_compares_as_each_of_its_hints_does() {
+        for seed in 0..1000 {
+            let random = |nth: u32| u64::from(scatter(scatter(16 * seed + nth)));
+            let words = [0, 2, 4, 6].map(|nth| random(nth) << 32 | random(nth + 1));
+            let key = Key(random(8) as u32 & Key::UNKNOWN.0);
+            let (admitting, locked) = Hint::compare_group(words, key);
+            for place in 0..16 {
+                let hint = Hint::within(words[place / 4], 16 * (place as u32 % 4));
+                assert_eq!(admitting >> place & 1 != 0, hint.admits(key));
+                assert_eq!(locked >> place & 1 != 0, hint.is_locked());
+            }
+        }
+    }
 
     #[test]
     fn keys_order_as_lengths_do_and_stay_below_the_unknown() {

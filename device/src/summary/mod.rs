@@ -12,8 +12,9 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 pub use hint::{Hint, Key, Roots};
 pub use sweep::{Sweep, Visit};
 
-use crate::layout::{FAN_OUT, Geometry, HINTS_A_WORD, Tree, Word};
+use crate::layout::{FAN_OUT, Geometry, HINTS_A_WORD, Tree, Word, bits};
 use crate::platform::{Platform, Update};
+use crate::policy;
 
 const LEVEL_BITS: u32 = FAN_OUT.ilog2();
 /// Of a tree with a leaf for each of 2^22 pages.
@@ -27,6 +28,14 @@ pub fn format(geometry: Geometry, tree: Tree, words: &mut [u64]) {
             words[word.0 as usize] |= Hint::DIRTY << shift;
         }
     }
+}
+
+enum Probe {
+    Leaf(u32),
+    /// It came to leaves that other teams have.
+    Crowded,
+    /// It followed a hint that was too high.
+    Stale,
 }
 
 #[derive(Clone, Copy)]
@@ -66,18 +75,15 @@ impl<P: Platform> Summary<P> {
             // dirty again.
             self.0.fence(Release);
             let [mut node, end] = [first, last].map(|leaf| leaf >> (LEVEL_BITS * level));
-            let is_single = node == end;
-            while node != end {
-                let (word, shift) = self.place(level, node);
-                self.0.post(word, Update::Or(Hint::DIRTY << shift));
-                node += 1;
-            }
-            let (word, shift) = self.place(level, node);
-            let old = self
-                .0
-                .fetch(word, Update::Or(Hint::DIRTY << shift), Relaxed);
             // Whoever made a node dirty does the same above it, but may be slow about it.
-            let is_known = is_single && Hint::within(old, shift).is_dirty();
+            let mut is_known = node / FAN_OUT == end / FAN_OUT;
+            while node <= end {
+                let (word, shift) = self.place(level, node);
+                let count = (end - node).min(!node % HINTS_A_WORD) + 1;
+                let dirty = Hint::all_dirty(count) << shift;
+                is_known &= self.0.fetch(word, Update::Or(dirty), Relaxed) & dirty == dirty;
+                node += count;
+            }
             if level == depth || is_known && self.is_path_open(last, depth) {
                 return;
             }
@@ -85,13 +91,22 @@ impl<P: Platform> Summary<P> {
         }
     }
 
-    /// Whether every ancestor of `leaf` admits every search. The loads are in flight together.
+    /// Whether every ancestor of `leaf` admits every search, or does after a short wait. The loads
+    /// are in flight together.
     #[inline(always)]
     fn is_path_open(self, leaf: u32, depth: u32) -> bool {
         let is_open = |level: u32| {
             level > depth || (self.load(level, leaf >> (LEVEL_BITS * level))).admits(Key::UNKNOWN)
         };
-        (1..=MOST_DEPTH).fold(true, |all, level| all & is_open(level))
+        let mut looks = 0;
+        while !(1..=MOST_DEPTH).fold(true, |all, level| all & is_open(level)) {
+            looks += 1;
+            if looks >= policy::PATH_LOOKS {
+                return false;
+            }
+            self.0.back_off(looks);
+        }
+        true
     }
 
     /// Locks a leaf and leaves its hint as it is, until [`Summary::unlock`].
@@ -136,31 +151,61 @@ impl<P: Platform> Summary<P> {
         debug_assert!(Hint::within(old, shift).is_locked());
     }
 
-    /// Calls `each` with the place and hint of every node in the group that `node` is in.
+    /// The hints of the group that `node` is in.
     #[inline(always)]
-    fn read_group(self, level: u32, node: u32, mut each: impl FnMut(u32, Hint)) {
+    fn read_group(self, level: u32, node: u32) -> [u64; 4] {
         let first = self.place(level, node & !(FAN_OUT - 1)).0;
-        let nodes = (self.geometry().leaves(self.1) - 1 >> (LEVEL_BITS * level)) + 1;
-        let words = [0, 1, 2, 3].map(|index| match index * HINTS_A_WORD < nodes {
+        let nodes = ((self.geometry().leaves(self.1) - 1) >> (LEVEL_BITS * level)) + 1;
+        [0, 1, 2, 3].map(|index| match index * HINTS_A_WORD < nodes {
             true => self.0.load(Word(first.0 + index), Relaxed),
             false => 0,
-        });
-        for place in 0..FAN_OUT {
-            let word = words[(place / HINTS_A_WORD) as usize];
-            each(place, Hint::within(word, 16 * (place % HINTS_A_WORD)));
+        })
+    }
+
+    /// Lowers a node that admits `key` to the greatest of its children, unless another thread is
+    /// doing that.
+    #[inline(always)]
+    fn refresh(self, level: u32, node: u32, key: Key) {
+        // A crowd finds the same node too high, and loads do not queue as updates do.
+        let hint = self.load(level, node);
+        if hint.is_locked() || !hint.admits(key) {
+            return;
+        }
+        if let Some(held) = self.lock_node(level, node) {
+            let (words, mut most) = (self.read_group(level - 1, node * FAN_OUT), Key::NONE);
+            for shift in [0, 16, 32, 48] {
+                let [a, b, c, d] = words.map(|word| Hint::within(word, shift).bound());
+                most = most.max(a.max(b)).max(c.max(d));
+            }
+            self.lower_node(level, node, held, most);
         }
     }
 
-    /// Lowers a node to the greatest of its children, unless another thread is doing that.
-    #[inline(always)]
-    fn refresh(self, level: u32, node: u32) {
-        if let Some(held) = self.lock_node(level, node) {
-            let mut most = Key::NONE;
-            self.read_group(level - 1, node * FAN_OUT, |_, child| {
-                most = most.max(child.bound());
-            });
-            self.lower_node(level, node, held, most);
+    /// A leaf that admits `key` and is not locked, at random among about the lowest 2^`spread`. It
+    /// reads a group of nodes at each level, and may miss.
+    #[inline(never)]
+    fn probe(self, key: Key, spread: u32, mut random: u32) -> Probe {
+        let (mut level, mut node) = (self.geometry().depth(self.1), 0);
+        while level != 0 {
+            level -= 1;
+            let (admitting, locked) =
+                Hint::compare_group(self.read_group(level, node * FAN_OUT), key);
+            if admitting == 0 {
+                self.refresh(level + 1, node, key);
+                return Probe::Stale;
+            }
+            let mut choices = admitting & !(if level == 0 { locked } else { 0 });
+            if choices == 0 {
+                return Probe::Crowded;
+            }
+            let span = 1 << spread.saturating_sub(LEVEL_BITS * level).min(LEVEL_BITS);
+            random = bits::scatter(random);
+            for _ in 0..bits::within(random, choices.count_ones().min(span)) {
+                choices &= choices - 1;
+            }
+            node = node * FAN_OUT + choices.trailing_zeros();
         }
+        Probe::Leaf(node)
     }
 
     /// The first leaf from `from` on whose hint admits `key`. It reads a group of nodes at each
@@ -176,10 +221,8 @@ impl<P: Platform> Summary<P> {
         }
         let mut level = depth - 1;
         while from < leaves {
-            let (node, mut admitting) = (from >> (LEVEL_BITS * level), 0_u32);
-            self.read_group(level, node, |place, hint| {
-                admitting |= u32::from(hint.admits(key)) << place;
-            });
+            let node = from >> (LEVEL_BITS * level);
+            let (admitting, _) = Hint::compare_group(self.read_group(level, node), key);
             let ahead = admitting >> (node % FAN_OUT);
             if ahead != 0 {
                 from = from.max(node + ahead.trailing_zeros() << (LEVEL_BITS * level));
@@ -189,7 +232,7 @@ impl<P: Platform> Summary<P> {
                 level -= 1;
             } else {
                 if admitting == 0 {
-                    self.refresh(level + 1, node / FAN_OUT);
+                    self.refresh(level + 1, node / FAN_OUT, key);
                 }
                 from = node / FAN_OUT + 1 << (LEVEL_BITS * (level + 1));
                 level = (from.trailing_zeros() / LEVEL_BITS).min(depth - 1);

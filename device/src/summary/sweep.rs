@@ -1,6 +1,6 @@
 //! A team's way round the leaves of a summary tree.
 
-use super::{Key, Summary};
+use super::{Key, Probe, Summary};
 use crate::layout::{Tree, bits};
 use crate::platform::Platform;
 use crate::platform::deal::Want;
@@ -24,7 +24,8 @@ impl Visit {
 }
 
 /// One lap of the leaves whose hints admit a key. It starts at the lowest, so that the top of the
-/// heap stays free, and starts afresh further up if it meets other teams.
+/// heap stays free, and once it has met another team it *jumps* for a while, to random leaves in
+/// a span that widens with each collision.
 ///
 /// Every lane of the team holds the same value.
 #[derive(Clone, Copy)]
@@ -32,8 +33,10 @@ pub struct Sweep {
     /// Counted on past the last leaf, when the lap goes round.
     next: u32,
     start: u32,
-    /// Locked leaves met in this call.
-    pub collisions: u32,
+    /// Locked leaves met in this call, and how many of those since the last visit.
+    collisions: u32,
+    pub in_a_row: u32,
+    jumps: u32,
     /// Visits that left room long enough for the key, which no lane could use.
     misfits: u32,
     key: Key,
@@ -41,14 +44,18 @@ pub struct Sweep {
     lapped: Key,
 }
 
-/// In place of the bound of a leaf that another team has.
+/// In place of a leaf, or of its bound, if another team has it.
 const LOCKED: u32 = u32::MAX;
+/// In place of a leaf, if there is none to visit in this step.
+const NO_LEAF: u32 = LOCKED - 1;
 
 impl Sweep {
     pub const NEW: Self = Self {
         next: 0,
         start: 0,
         collisions: 0,
+        in_a_row: 0,
+        jumps: 0,
         misfits: 0,
         key: Key::NONE,
         lapped: Key::UNKNOWN,
@@ -74,7 +81,8 @@ impl Sweep {
         (self.key, self.lapped) = (Key::NONE, Key::UNKNOWN);
     }
 
-    /// Visits the lap's next leaf, if there is one.
+    /// Has the team `look` under the next leaf while it holds the lock, if there is a leaf and it
+    /// can be locked. A new key starts a new lap.
     #[inline(always)]
     pub fn step<P: Platform>(
         &mut self,
@@ -83,50 +91,29 @@ impl Sweep {
         key: Key,
         look: impl FnOnce(u32) -> Visit,
     ) {
-        if let Some(leaf) = self.next_leaf(team, summary, key) {
-            let next = self.visit(team, summary, leaf, key, || look(leaf));
-            self.advance(team, summary, next);
-        }
-    }
-
-    /// `None` at the heap's end, and at the lap's. A new key starts a new lap.
-    #[inline(always)]
-    fn next_leaf<P: Platform>(
-        &mut self,
-        team: Warp<P>,
-        summary: Summary<P>,
-        key: Key,
-    ) -> Option<u32> {
         if key != self.key {
             (self.key, self.next) = (key, self.start);
         }
-        let leaves = summary.geometry().leaves(summary.1);
-        let turn = self.turn(leaves);
-        let leaf = team.by_leader(|| summary.find(self.next - turn, key).unwrap_or(leaves));
-        self.move_to(turn + leaf, leaves);
-        (leaf < leaves && self.next < self.start + leaves).then_some(leaf)
-    }
-
-    /// Has the team `look` under a leaf while it holds the lock, and returns the leaf to go on
-    /// from. `None` if another team was in the way.
-    #[inline(always)]
-    fn visit<P: Platform>(
-        &mut self,
-        team: Warp<P>,
-        summary: Summary<P>,
-        leaf: u32,
-        key: Key,
-        look: impl FnOnce() -> Visit,
-    ) -> Option<u32> {
-        let held = team.by_leader(|| match summary.load(0, leaf).is_locked() {
-            true => LOCKED,
-            false => summary.lock_node(0, leaf).map_or(LOCKED, |held| held.0),
+        let is_jumping = (self.collisions != 0 || 0 != 0) && self.jumps < policy::MOST_JUMPS;
+        let leaf = if is_jumping {
+            self.jump(team, summary)
+        } else {
+            self.next_of_lap(team, summary)
+        };
+        if leaf == NO_LEAF {
+            return;
+        }
+        let held = team.by_leader(|| {
+            match leaf == LOCKED || !is_jumping && summary.load(0, leaf).is_locked() {
+                true => LOCKED,
+                false => summary.lock_node(0, leaf).map_or(LOCKED, |held| held.0),
+            }
         });
         let mut visit = Visit::BLOCKED;
         if held != LOCKED {
             // Passes the leader's acquire on, and then every lane's writes to its release.
             team.sync();
-            visit = look();
+            visit = look(leaf);
             team.sync();
             if team.lane() == team.leader() {
                 summary.lower_node(0, leaf, Key(held), visit.left);
@@ -134,18 +121,47 @@ impl Sweep {
         }
         self.misfits +=
             u32::from((key..Key::UNKNOWN).contains(&visit.left) & (visit.next != Some(leaf)));
-        self.collisions += u32::from(visit.next.is_none());
-        visit.next
+        if let Some(next) = visit.next {
+            let leaves = summary.geometry().leaves(summary.1);
+            self.in_a_row = 0;
+            return self.move_to(self.turn(leaves) + next.min(leaves), leaves);
+        }
+        (self.collisions, self.in_a_row) = (self.collisions + 1, self.in_a_row + 1);
+        if self.in_a_row > policy::HASTY_COLLISIONS {
+            summary.0.back_off(self.in_a_row);
+        }
     }
 
-    /// Goes on after a visit to the lap's leaf.
     #[inline(always)]
-    fn advance<P: Platform>(&mut self, team: Warp<P>, summary: Summary<P>, next: Option<u32>) {
+    fn next_of_lap<P: Platform>(&mut self, team: Warp<P>, summary: Summary<P>) -> u32 {
         let leaves = summary.geometry().leaves(summary.1);
-        match next {
-            Some(next) => self.move_to(self.turn(leaves) + next.min(leaves), leaves),
-            None => self.jump(team, summary),
+        let turn = self.turn(leaves);
+        let leaf = team.by_leader(|| summary.find(self.next - turn, self.key).unwrap_or(leaves));
+        self.move_to(turn + leaf, leaves);
+        if leaf < leaves && self.next < self.start + leaves {
+            leaf
+        } else {
+            NO_LEAF
         }
+    }
+
+    /// Starts the lap afresh at a random leaf.
+    #[inline(always)]
+    fn jump<P: Platform>(&mut self, team: Warp<P>, summary: Summary<P>) -> u32 {
+        self.jumps += 1;
+        let spread = policy::jump_spread(self.collisions, summary.1 == Tree::Holes);
+        let random = bits::scatter(summary.0.seed())
+            ^ bits::scatter(self.jumps << 8 ^ self.start << 16)
+            ^ summary.0.launch_id();
+        let leaf = team.by_leader(|| match summary.probe(self.key, spread, random) {
+            Probe::Leaf(leaf) => leaf,
+            Probe::Crowded => LOCKED,
+            Probe::Stale => NO_LEAF,
+        });
+        if leaf < NO_LEAF {
+            (self.start, self.next) = (leaf, leaf);
+        }
+        leaf
     }
 
     #[inline(always)]
@@ -159,29 +175,5 @@ impl Sweep {
         if next >= self.start + leaves {
             self.lapped = self.key;
         }
-    }
-
-    /// Moves to a random leaf in a span that widens with each collision, or in the end waits.
-    #[inline(always)]
-    fn jump<P: Platform>(&mut self, team: Warp<P>, summary: Summary<P>) {
-        if self.collisions > policy::MOST_JUMPS {
-            return summary.0.back_off(self.collisions - policy::MOST_JUMPS);
-        }
-        let (leaves, key) = (summary.geometry().leaves(summary.1), self.key);
-        self.start = team.by_leader(|| {
-            let lowest = summary.find(0, key).unwrap_or(0);
-            let random = bits::scatter(bits::scatter(summary.0.seed()) ^ self.collisions);
-            let span =
-                policy::jump_span(self.collisions, summary.1 == Tree::Holes).min(leaves - lowest);
-            let mut distance = bits::within(random, span);
-            loop {
-                match summary.find(lowest + distance, key) {
-                    Some(found) => break found,
-                    None if distance == 0 => break lowest,
-                    None => distance /= 2,
-                }
-            }
-        });
-        self.next = self.start;
     }
 }

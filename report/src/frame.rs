@@ -75,7 +75,7 @@ impl Dimensions {
             capacity_bytes: snapshot.stats().capacity_bytes,
             page_bytes: origin.geometry.page_bytes(),
             pages: origin.geometry.pages().into(),
-            pages_per_cell: Census(origin.geometry).pages_per_group().into(),
+            pages_per_cell: Census::pages_per_group(origin.geometry.pages()).into(),
             counted: origin.options.contains(Options::COUNTED),
         }
     }
@@ -185,8 +185,9 @@ fn map(census: Census, words: &[u64]) -> Vec<Cells> {
             0
         }
     };
+    let length = Census::pages_per_group(geometry.pages());
     let cell = |index| {
-        let group = census.group(words, index);
+        let group = census.group(words, index * length..(index + 1) * length);
         if group.used_pages == 0 {
             return [group.free_pages, 0, 0, 0, 0, 0];
         }
@@ -203,7 +204,7 @@ fn map(census: Census, words: &[u64]) -> Vec<Cells> {
             largest,
         ]
     };
-    let cells: Vec<Cell> = (0..census.groups()).map(cell).collect();
+    let cells: Vec<Cell> = (0..geometry.pages().div_ceil(length)).map(cell).collect();
     let alike = cells.chunk_by(PartialEq::eq);
     alike.map(|run| Cells(run.len() as u32, run[0])).collect()
 }

@@ -1,7 +1,7 @@
 //! The metadata reduced to counts, by a kernel or by the host.
 //!
 //! ```text
-//! | summary | refusals, peaks | class counts        | free pages | used pages | groups of pages |
+//! | summary | refusals, peaks | class counts        | free pages | used pages | bins of pages |
 //!             by class          by stripe and class   a bit each   a bit each
 //! ```
 //! The work is a list of items. Each one only adds, ORs or raises words that start as zero, so they
@@ -31,9 +31,10 @@ const SUMMARY_WORDS: u32 = 8;
 
 /// Atomics on one word queue, and a heap may hold a single class.
 const STRIPES: u32 = 8;
-const MOST_GROUPS: u32 = 2048;
+/// The pages below any bound can be read as at most this many equal groups, and over half as many.
+const MOST_GROUPS: u32 = 512;
 
-// The first of a class's two words in a stripe, and of a group's three.
+// The first of a class's two words in a stripe, and of a bin's three.
 const SLABS: Field = Field::first(24);
 const IDLE_SHIFT: u32 = 24;
 const LIVE_BYTES: Field = Field::first(32);
@@ -88,16 +89,9 @@ impl Census {
         self.0.pages.div_ceil(64)
     }
 
-    fn group_shift(self) -> u32 {
-        32 - (self.0.pages.saturating_sub(1) / MOST_GROUPS).leading_zeros()
-    }
-
-    pub fn pages_per_group(self) -> u32 {
-        1 << self.group_shift()
-    }
-
-    pub fn groups(self) -> u32 {
-        (self.0.pages + self.pages_per_group() - 1) >> self.group_shift()
+    /// The least length of the equal groups that the pages below `end` can be read in.
+    pub fn pages_per_group(end: u32) -> u32 {
+        1 << bin_shift(end.saturating_sub(1))
     }
 
     fn refusals_at(self, class: Class) -> u32 {
@@ -116,12 +110,14 @@ impl Census {
         self.free_at() + self.leaves()
     }
 
-    fn group_at(self, group: u32) -> u32 {
-        self.used_at() + self.leaves() + 3 * group
+    /// The words of the bin that a page is in.
+    fn bin_at(self, page: u32) -> u32 {
+        let shift = bin_shift(page);
+        self.used_at() + self.leaves() + 3 * (shift * (MOST_GROUPS / 2) + (page >> shift))
     }
 
     pub fn words(self) -> usize {
-        self.group_at(self.groups()) as usize
+        self.bin_at(self.0.pages) as usize + 3
     }
 
     pub fn items(self) -> u32 {
@@ -234,12 +230,15 @@ impl Census {
         }
     }
 
-    fn count_use(self, pages: Range<u32>, contents: Contents, post: &mut impl FnMut(u32, Merge)) {
+    fn count_use(self, mut rest: Range<u32>, contents: Contents, post: &mut impl FnMut(u32, Merge)) {
         if contents.largest_hole != 0 {
             post(LARGEST_HOLE, Merge::Max(contents.largest_hole.into()));
         }
-        for (group, part) in split(pages, self.group_shift()) {
-            let (at, pages) = (self.group_at(group), part.end - part.start);
+        while rest.start < rest.end {
+            let shift = bin_shift(rest.start);
+            let end = (((rest.start >> shift) + 1) << shift).min(rest.end);
+            let (at, pages) = (self.bin_at(rest.start), end - rest.start);
+            rest.start = end;
             let sums = LIVE_BYTES.of(contents.live_grains * GRAIN * pages)
                 | CLASS_PAGES.of(contents.first.0 * pages);
             post(at, Merge::Add(sums));
@@ -328,30 +327,39 @@ impl Census {
         FreeRuns::new(gaps, 0..self.0.pages, u32::MAX)
     }
 
-    pub fn group(self, words: &[u64], group: u32) -> PageGroup {
-        let shift = self.group_shift();
+    /// `pages` start in the heap, and are one of the groups of [`Census::pages_per_group`].
+    pub fn group(self, words: &[u64], pages: Range<u32>) -> PageGroup {
         let (mut used_pages, mut free_pages) = (0, 0);
-        for (leaf, part) in split(group << shift..(group + 1) << shift, 6) {
+        for (leaf, part) in split(pages.clone(), 6) {
             let (used, free) = self.leaf(words, leaf);
             let bits = bits::ones(part.end - part.start) << (part.start % 64);
             used_pages += bits::count(used & bits);
             free_pages += bits::count(free & bits);
         }
-        let at = self.group_at(group) as usize;
-        let highest = (words[at + 2] as u32).min(self.0.classes);
-        let lowest = (!words[at + 1] as u32).min(highest);
-        let mean = CLASS_PAGES.get(words[at]) / used_pages.max(1);
+        let (mut sums, mut lowest, mut highest) = (0_u64, u32::MAX, 0);
+        let last = pages.end.min(self.0.pages) - 1;
+        for at in (self.bin_at(pages.start) as usize..=self.bin_at(last) as usize).step_by(3) {
+            sums = sums.wrapping_add(words[at]);
+            lowest = lowest.min(!words[at + 1] as u32);
+            highest = highest.max(words[at + 2] as u32);
+        }
+        let highest = highest.min(self.0.classes);
+        let lowest = lowest.min(highest);
+        let mean = CLASS_PAGES.get(sums) / used_pages.max(1);
         PageGroup {
             free_pages,
             used_pages,
-            live_bytes: LIVE_BYTES
-                .get(words[at])
-                .min(used_pages << self.0.page_shift),
+            live_bytes: LIVE_BYTES.get(sums).min(used_pages << self.0.page_shift),
             lowest_class: Class(lowest),
             mean_class: Class(mean.clamp(lowest, highest)),
             highest_class: Class(highest),
         }
     }
+}
+
+/// Bins double in length as addresses do, so that a little use of a large heap is seen in detail.
+fn bin_shift(page: u32) -> u32 {
+    32 - (page / MOST_GROUPS).leading_zeros()
 }
 
 /// Cuts `pages` at each multiple of `1 << shift`, and numbers the parts by those multiples.

@@ -230,7 +230,12 @@ impl Census {
         }
     }
 
-    fn count_use(self, mut rest: Range<u32>, contents: Contents, post: &mut impl FnMut(u32, Merge)) {
+    fn count_use(
+        self,
+        mut rest: Range<u32>,
+        contents: Contents,
+        post: &mut impl FnMut(u32, Merge),
+    ) {
         if contents.largest_hole != 0 {
             post(LARGEST_HOLE, Merge::Max(contents.largest_hole.into()));
         }

@@ -1,7 +1,7 @@
 //! A heap, from its making to its drop.
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, mem};
 
 use parking_lot::{FairMutex, RwLock, RwLockWriteGuard};
@@ -37,7 +37,9 @@ use crate::{DeviceAddress, Error, Stats, internal};
 /// ```
 pub struct Heap {
     /// `None` once the heap is closed. Taken before `queueing`.
-    parts: FairMutex<Option<Parts>>,
+    pub(super) parts: Arc<FairMutex<Option<Parts>>>,
+    /// Why the heap could not be closed, for a [`Witness`](super::Witness) that outlives it.
+    pub(super) last_error: Arc<OnceLock<Error>>,
     /// Shared by the calls that are putting work in a stream, and held alone by a call that needs
     /// none of that work to be running.
     pub(super) queueing: RwLock<()>,
@@ -101,7 +103,8 @@ impl Heap {
         Ok(Self {
             queue: StreamQueue::new(&guard, parts.descriptor, bytes),
             backing: parts.store.memory.backing(),
-            parts: FairMutex::new(Some(parts)),
+            parts: Arc::new(FairMutex::new(Some(parts))),
+            last_error: Arc::default(),
             queueing: RwLock::new(()),
             guard,
             has_chosen_stack: false,
@@ -214,7 +217,7 @@ impl Heap {
     }
 
     fn release(&mut self) -> Result<(), Error> {
-        let Some(parts) = self.parts.get_mut().take() else {
+        let Some(parts) = self.parts.lock().take() else {
             return Ok(());
         };
         if self.guard.context.was_reset() {
@@ -230,6 +233,7 @@ impl Heap {
         });
         if let Err(error) = detached {
             let error = parts.pinned.explain(error, !parts.attachments.is_empty());
+            self.last_error.get_or_init(|| error.clone());
             // A module may still point at the memory, so it stays until the context goes.
             mem::forget(parts);
             return Err(error);

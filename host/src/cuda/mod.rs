@@ -17,6 +17,7 @@ mod pinned;
 mod stack;
 mod store;
 mod verify;
+mod witness;
 
 pub use backing::Backing;
 pub use builder::HeapBuilder;
@@ -24,3 +25,4 @@ pub use driver::{StreamHandle, look_up};
 pub use heap::Heap;
 pub use limits::Limits;
 pub use ordered::Pending;
+pub use witness::Witness;

@@ -10,7 +10,7 @@ use crate::report::{self, Extent};
 use crate::{Error, Refusal, Thread};
 
 /// The statuses of a kernel that stopped. Each kills the context.
-const STOPS: [u32; 7] = [
+pub(super) const STOPS: [u32; 7] = [
     status::ILLEGAL_ADDRESS,
     status::ASSERT,
     status::ILLEGAL_INSTRUCTION,

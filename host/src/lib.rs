@@ -17,6 +17,7 @@ mod report;
 mod snapshot;
 mod stats;
 mod takeover;
+mod typed;
 
 pub use address::DeviceAddress;
 #[doc(hidden)]

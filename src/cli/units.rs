@@ -1,19 +1,9 @@
 //! Sizes and counts as people type them.
 
 use bytesize::ByteSize;
+pub use warpheap_host::internal::parse_bytes as bytes;
+use warpheap_host::internal::ungrouped;
 use warpheap_kernels::Sizes;
-
-/// Takes the separators out of `1,048,576` or `1_048_576`. `1,5` could be a fraction, and stays.
-fn ungrouped(number: &str) -> String {
-    let groups: Vec<_> = number.split([',', '_']).collect();
-    let is_group =
-        |group: &&str| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
-    if groups[1..].iter().all(is_group) {
-        groups.concat()
-    } else {
-        number.into()
-    }
-}
 
 /// A whole number from 1 to `MAX`.
 pub fn count<const MAX: u32>(text: &str) -> Result<u32, String> {
@@ -22,28 +12,6 @@ pub fn count<const MAX: u32>(text: &str) -> Result<u32, String> {
         .ok()
         .filter(|count| (1..=MAX).contains(count));
     count.ok_or_else(|| format!("expected a whole number from 1 to {MAX}"))
-}
-
-/// `64MiB`, `64 mib`, `1.5 GB` or `67108864`.
-pub fn bytes(text: &str) -> Result<u64, String> {
-    let text = ungrouped(text.trim());
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let (number, unit) = (number.trim_end(), text[number.len()..].to_uppercase());
-    if text
-        .parse::<u128>()
-        .is_ok_and(|bytes| bytes > u64::MAX.into())
-    {
-        return Err("the size is out of range: it has more than 64 bits".into());
-    }
-    let size: ByteSize = text
-        .parse()
-        .map_err(|_| "expected a size such as 64MiB, 2 GiB or 4096")?;
-    if matches!(&*unit, "K" | "M" | "G" | "T") {
-        return Err(format!(
-            "{unit} is ambiguous: write {number}{unit}iB for powers of 1024, or {number}{unit}B for powers of 1000"
-        ));
-    }
-    Ok(size.0)
 }
 
 /// `64`, `16..4KiB`, `16..=4096` or `16-4096`. Both ends are included.

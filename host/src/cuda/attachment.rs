@@ -43,12 +43,42 @@ impl Heap {
     /// `symbol` is the address of a module's `WARPHEAP_DESCRIPTOR`, built from this very warpheap,
     /// and the module stays loaded until the heap is dropped.
     pub unsafe fn attach_symbol(&self, symbol: DeviceAddress) -> Result<(), Error> {
+        // SAFETY: the caller's contract.
+        unsafe { self.attach_symbol_while(symbol, None) }
+    }
+
+    /// # Safety
+    /// As for `attach_symbol`, but the module need only stay loaded while `owner` lives.
+    #[doc(hidden)]
+    pub unsafe fn attach_symbol_while(
+        &self,
+        symbol: DeviceAddress,
+        owner: Owner,
+    ) -> Result<(), Error> {
         self.after_wait(|parts| {
-            self.add(parts, symbol.get(), None)?;
+            self.add(parts, symbol.get(), owner)?;
             if self.has_chosen_stack {
                 return Ok(());
             }
             stack::make_room_for_unknown_kernels()
+        })
+    }
+
+    /// # Safety
+    /// As for `attach_module` or `attach_library`, but only while `owner` lives.
+    #[doc(hidden)]
+    pub unsafe fn attach_handle_while(
+        &self,
+        handle: *mut c_void,
+        is_library: bool,
+        owner: Owner,
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's contract.
+        self.attach_with(owner, || unsafe {
+            if is_library {
+                return ModuleHandle::of_library(handle);
+            }
+            Ok(ModuleHandle::from_raw(handle))
         })
     }
 

@@ -161,6 +161,14 @@ impl Heap {
         })
     }
 
+    /// The misuse or refusal that no caller has been told of. It does not wait for the device.
+    #[doc(hidden)]
+    pub fn untold(&self) -> Option<Error> {
+        let parts = self.parts.try_lock()?;
+        let parts = parts.as_ref().filter(|_| !self.guard.context.was_reset())?;
+        parts.pinned.untold()
+    }
+
     /// Counts what is in the heap, from a copy of its metadata.
     pub fn stats(&self) -> Result<Stats, Error> {
         self.exclusively(|Parts { store, .. }| {

@@ -92,6 +92,14 @@ impl Pinned {
         wait_for_device()
     }
 
+    /// The oldest misuse that the caller has not had, or else the oldest refusal.
+    pub fn untold(&self) -> Option<Error> {
+        let mailbox = self.read().mailbox;
+        let misuse = self.misuse.clone().or(report::misuse(&mailbox));
+        let refusal = self.refusal.clone().or(self.extent.refusal(&mailbox));
+        misuse.or(refusal.map(Error::from))
+    }
+
     /// The oldest refusal that was collected and not yet taken, with those that have followed it.
     pub fn take_refusal(&mut self, store: &Store) -> Result<Option<Refusal>, Error> {
         let Some(first) = self.refusal.clone() else {

@@ -22,8 +22,8 @@ pub const CLASS_PAGES: u32 = 16;
 
 /// A slab's tail is at most 1/16 of it with the coarsest classes, and 1/128 with the finest.
 #[inline(always)]
-pub fn tail_shift(class_bits: u32) -> u32 {
-    class_bits + 1 + class_bits / 5 * 1
+pub fn tail_shift(class_bits: u32, is_bulky: bool) -> u32 {
+    class_bits + 1 + class_bits / 5 * if is_bulky { 2 } else { 1 }
 }
 
 // ---- Cursors ----
@@ -62,22 +62,22 @@ pub const NARROW_GROUP: u32 = 8;
 pub fn batch_room(free: u32, pages: u32, lanes: u32, is_varied: bool) -> u32 {
     match () {
         () if is_varied => free >> (5 + u32::from(free < pages / 2)),
-        () if lanes < NARROW_GROUP => free >> 3,
+        () if lanes < NARROW_GROUP => free >> 6,
         () => free >> 1,
     }
 }
 
 /// No cursor gets a batch from the last of the free pages.
 #[inline(always)]
-pub fn is_too_full_for_batches(free: u32, pages: u32) -> bool {
-    free < pages >> 6
+pub fn is_too_full_for_batches(free: u32, pages: u32, lanes: u32) -> bool {
+    free < pages >> 6 && (lanes < 16 || free == 0)
 }
 
 /// Whether a class's shared cursor opens at its first request: if every class could hold such a slab
 /// in an eighth of the heap.
 #[inline(always)]
-pub fn is_slab_affordable(slab_pages: u32, classes: u32, pages: u32) -> bool {
-    slab_pages * classes <= pages >> 3
+pub fn is_slab_affordable(slab_pages: u32, classes: u32, pages: u32, launch_scale: u32) -> bool {
+    slab_pages * classes <= pages >> if launch_scale >= 8 { 3 } else { 8 }
 }
 
 // ---- Reuse ----
@@ -85,7 +85,7 @@ pub fn is_slab_affordable(slab_pages: u32, classes: u32, pages: u32) -> bool {
 /// The pages' worth of holes beyond which they are filled before any new page is taken.
 #[inline(always)]
 pub fn idle_holes(used: u32, pages: u32) -> u32 {
-    (used >> 2).max(pages >> 8).min(pages >> 5)
+    (used >> 2).max(pages >> 8).min(pages >> 7)
 }
 
 /// The pages' worth of holes from which a heap counts as aged.
@@ -97,21 +97,45 @@ pub fn aged_holes(used: u32, pages: u32) -> u32 {
 /// The pages of half-free slabs beyond which those are dissolved before any new page is taken.
 #[inline(always)]
 pub fn idle_slabs(pages: u32) -> u32 {
-    pages >> 6
+    pages >> 8
 }
 
 #[inline(always)]
 pub fn may_be_passing(idle: u32, other: u32, pages: u32) -> bool {
-    idle <= (pages >> 3).max(other * 2)
+    idle <= (pages >> 8).max(other * 2)
 }
 
 #[inline(always)]
-pub fn hole_tolerance(grains: u32, free: u32, pages: u32) -> u32 {
-    if free > pages / 16 * 1 {
-        u32::MAX
-    } else {
-        grains * 1000 + 8
-    }
+pub fn grace_pages(used: u32, pages: u32) -> u32 {
+    (pages / 32 * 2).max(used / 8 * 4)
+}
+
+#[inline(always)]
+pub fn are_holes_few(holes: u32, free: u32) -> bool {
+    holes < free >> 3
+}
+
+#[inline(always)]
+pub fn is_scarce(room: u32, pages: u32) -> bool {
+    room < pages >> 5
+}
+
+#[inline(always)]
+pub fn is_scarce_for_many_sizes(room: u32, pages: u32) -> bool {
+    room < pages >> 2
+}
+
+pub const PATIENCE: u32 = 4;
+pub const VISITS: u32 = 6;
+
+#[inline(always)]
+pub fn must_fit_holes_well(free: u32, pages: u32) -> bool {
+    free <= pages / 16 * 1
+}
+
+#[inline(always)]
+pub fn hole_tolerance(grains: u32) -> u32 {
+    grains * 1 + 8
 }
 
 /// One slab in this many is counted when it is half free, or a large heap's frees would queue.
@@ -180,18 +204,17 @@ pub fn run_tolerance(length: u32, free: u32, pages: u32, looks: u32, needed: u32
 // ---- Searching ----
 
 /// A search that has met so many locked leaves stops moving away from them, and waits.
-pub const MOST_JUMPS: u32 = 48;
+pub const MOST_JUMPS: u32 = 200;
 pub const HASTY_COLLISIONS: u32 = 6;
 pub const HOPELESS_COLLISIONS: u32 = 16;
-pub const PATH_LOOKS: u32 = 4;
 
 /// The leaves over which a search spreads after so many collisions, as a power of two.
 #[inline(always)]
-pub fn jump_spread(collisions: u32, leaf_is_a_page: bool) -> u32 {
-    if leaf_is_a_page {
-        0 + 4 * collisions
-    } else {
-        3 * collisions
+pub fn jump_spread(collisions: u32, launch_scale: u32, leaf_is_a_page: bool) -> u32 {
+    match (launch_scale, leaf_is_a_page) {
+        (0, true) => 4 * collisions,
+        (_, true) => (launch_scale + 10).saturating_sub(8) + 4 * collisions,
+        _ => launch_scale.saturating_sub(40) + 3 * collisions,
     }
 }
 
@@ -210,7 +233,7 @@ pub const MOST_WAITS: u32 = 256;
 #[cfg(target_arch = "nvptx64")]
 #[inline(always)]
 pub fn back_off_nanoseconds(tries: u32) -> u32 {
-    200 << (tries / 2).min(5)
+    200 << (tries * 2 / 4).min(5)
 }
 
 // ---- Moving bytes ----

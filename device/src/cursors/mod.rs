@@ -125,13 +125,17 @@ impl<P: Platform> Shard<P> {
     pub fn role(self, drawn: Cursor, tickets: u32) -> Role {
         if drawn.is_closed() {
             // The flag means nothing in a cursor that has opened meanwhile.
-            let elected = drawn.is_due(tickets) && {
+            let elected = drawn.is_due(tickets, self.platform.launch_id()) && {
                 let old = self
                     .platform
                     .fetch(self.word(), Update::Or(Cursor::REOPENING), Relaxed);
                 Cursor(old).is_closed() && old & Cursor::REOPENING == 0
             };
-            return if elected { Role::Refill } else { Role::Leave };
+            return match () {
+                () if elected => Role::Refill,
+                () if drawn.remembers(self.platform.launch_id()) => Role::Leave,
+                () => Role::Wait,
+            };
         }
         match drawn
             .refill_ticket(self.opening())
@@ -149,6 +153,7 @@ impl<P: Platform> Shard<P> {
     pub fn is_being_refilled(self) -> bool {
         let cursor = self.peek();
         cursor.unclaimed() == 0 && cursor.is_owed_a_refill(self.opening())
+            || cursor.is_reopening_for(self.platform.launch_id())
     }
 
     /// Takes the tickets that are left, if need be `only_with` some slab, and gives their slots
@@ -161,7 +166,7 @@ impl<P: Platform> Shard<P> {
             // If a refiller is on its way, it is the one to close the cursor.
             let drained = match cursor.is_owed_a_refill(self.opening()) {
                 true => cursor.after(cursor.unclaimed() + 1),
-                false => Cursor::NONE,
+                false => Cursor::closed_in(self.platform.launch_id()),
             };
             let seen =
                 Cursor(

@@ -14,7 +14,7 @@ impl<P: Platform> Shard<P> {
     /// Refills or closes the cursor, for a group of `lanes` that drew from `drawn`. It waits for
     /// nobody.
     ///
-    /// If those tickets reserved nothing, the result reserves slots for the group, or is closed.
+    /// If those tickets reserved nothing, the result reserves slots for the group, or is closed or cold.
     #[inline(never)]
     pub fn refill(self, drawn: Cursor, lanes: u32, is_varied: bool) -> Cursor {
         let (geometry, pages) = (self.geometry(), Pages(self.platform));
@@ -22,21 +22,29 @@ impl<P: Platform> Shard<P> {
         pages.note_if_tidy(stats);
         let launch = self.platform.launch_id();
         let is_shared = self.index == geometry.shards;
-        if drawn.is_cold()
-            && !is_shared
-            && stats.is_aged(geometry.pages)
+        let (is_aged, is_wise) = (
+            !stats.trusts_slabs(geometry.pages),
+            self.is_batch_wise(stats, lanes),
+        );
+        // A shard opens for one launch's demand. Holes serve requests that trickle in over many.
+        if !is_shared
             && !drawn.remembers(launch)
+            && (drawn.is_cold() && is_aged || drawn.is_closed() && is_wise)
         {
-            // Requests that trickle in over many launches are better served by the holes.
             self.platform
                 .store(self.word(), Cursor::cold_in(launch).0, Relaxed);
-            return Cursor::NONE;
+            return Cursor::cold_in(launch);
         }
         let mut batch = Cursor::NONE;
         let shortest = geometry.shape(self.stride());
-        let suits_rare_sizes = !stats.is_aged(geometry.pages)
-            && policy::is_slab_affordable(shortest.pages, geometry.classes, geometry.pages);
-        if self.is_batch_wise(stats) && (suits_rare_sizes || !is_shared) {
+        let suits_rare_sizes = !is_aged
+            && policy::is_slab_affordable(
+                shortest.pages,
+                geometry.classes,
+                geometry.pages,
+                self.platform.launch_scale(),
+            );
+        if is_wise && (suits_rare_sizes || !is_shared) {
             let mut slots = forecast(drawn.after(lanes), now, lanes);
             if lanes < policy::NARROW_GROUP && !is_varied {
                 // Each refill may split such a warp further, for good, so there must be few.
@@ -53,7 +61,7 @@ impl<P: Platform> Shard<P> {
             if run.pages != 0 {
                 let state = State::new(self.class, shape.slots, self.index, stats.claimed);
                 batch = self.publish(run, shape, state, [drawn, now], lanes);
-                Summary(self.platform, Tree::Cursors).raise(self.class.0, self.class.0);
+                Summary::of(self.platform, Tree::Cursors).raise(self.class.0, self.class.0);
             }
             pages.end_claim(run.pages);
         }
@@ -65,11 +73,13 @@ impl<P: Platform> Shard<P> {
 
     /// New slabs are the quickest room, and are worth it until too much other room lies idle.
     #[inline(always)]
-    fn is_batch_wise(self, stats: PageStats) -> bool {
+    fn is_batch_wise(self, stats: PageStats, lanes: u32) -> bool {
         let (pages, key) = (self.geometry().pages, Key::of(self.stride() / GRAIN));
-        !(policy::is_too_full_for_batches(stats.free, pages)
+        !(policy::is_too_full_for_batches(stats.free, pages, lanes)
             || stats.has_idle_slabs(pages)
-            || stats.has_idle_holes(pages) && stats.roots.admit(Tree::Holes, key))
+            || stats.has_idle_holes(pages)
+                && !stats.may_pass_over_holes()
+                && stats.roots.admit(Tree::Holes, key))
     }
 
     /// The shape and number of the slabs for about `slots` requests, in a shard's part of `room`.
@@ -152,7 +162,11 @@ impl<P: Platform> Shard<P> {
                 return;
             }
         }
-        self.platform.store(self.word(), Cursor::NONE.0, Relaxed);
+        self.platform.store(
+            self.word(),
+            Cursor::closed_in(self.platform.launch_id()).0,
+            Relaxed,
+        );
     }
 }
 

@@ -81,9 +81,26 @@ impl Cursor {
         Self(FIRST.of((launch << 1 | 1) & FIRST.most()))
     }
 
+    /// A closed one that does.
+    #[inline(always)]
+    pub fn closed_in(launch: u32) -> Self {
+        Self(Self::NONE.0 | Self::cold_in(launch).0)
+    }
+
     #[inline(always)]
     pub fn remembers(self, launch: u32) -> bool {
-        self.0 & FIRST.mask() == Self::cold_in(launch).0
+        // A later one counts too, or launches that run together would make each other wait.
+        let ahead = FIRST
+            .get(self.0)
+            .wrapping_sub(FIRST.get(Self::cold_in(launch).0))
+            & FIRST.most();
+        self.0 & 1 != 0 && ahead <= FIRST.most() / 2
+    }
+
+    /// Whether it was closed in an earlier launch, and some thread is thinking again.
+    #[inline(always)]
+    pub fn is_reopening_for(self, launch: u32) -> bool {
+        self.is_closed() && REOPENING.is_set(self.0) && !self.remembers(launch)
     }
 
     /// Whether it has yet to be opened or closed.
@@ -92,10 +109,10 @@ impl Cursor {
         self.limit() == 0 && !self.is_closed()
     }
 
-    /// Whether a closed cursor should think again at one of the next `tickets`.
+    /// Whether a closed cursor should think again at one of the next `tickets`: now and then, and in each new launch.
     #[inline(always)]
-    pub fn is_due(self, tickets: u32) -> bool {
-        (self.ticket() & CLOSED_TICKETS - 1) + tickets >= CLOSED_TICKETS
+    pub fn is_due(self, tickets: u32, launch: u32) -> bool {
+        !self.remembers(launch) || (self.ticket() & CLOSED_TICKETS - 1) + tickets >= CLOSED_TICKETS
     }
 
     /// The same cursor, `tickets` later.

@@ -14,10 +14,15 @@ use crate::platform::{LaneMask, Platform, Update};
 pub struct Counted<P>(pub P);
 
 impl<P: Platform> Counted<P> {
-    /// Counts each lane's block of `bytes`, which may be zero, in or out.
+    /// Counts each lane's block of `bytes`, which may be zero, in or out. It counts as
+    /// its whole class, since it may or may not lie in a slab.
     #[inline(never)]
     pub fn count(self, lanes: LaneMask, bytes: u64, is_in: bool) {
         let (team, geometry) = (Warp(self.0, lanes), self.0.descriptor().geometry);
+        let bytes = match bytes.wrapping_sub(1) < geometry.class_limit().into() {
+            true => geometry.classify(bytes as u32).1.into(),
+            false => bytes,
+        };
         let group = team.matching(bytes as u32) & team.matching((bytes >> 32) as u32);
         let sum = bytes * u64::from(group.count());
         let leads = (team.rank(group) == 0) & (bytes != 0);

@@ -3,7 +3,7 @@
 use super::Allocator;
 use crate::pages::{PageRequest, PageStats, Pages, Placement};
 use crate::platform::Platform;
-use crate::platform::deal::{LineUp, Want};
+use crate::platform::deal::Want;
 use crate::platform::team::{Team, Warp};
 use crate::slabs::Slabs;
 
@@ -24,7 +24,7 @@ impl<P: Platform> Allocator<P> {
         if run.pages != 0 {
             Slabs(self.0).create_large(run);
         }
-        let claimed = LineUp::of(team, run.pages).total;
+        let claimed = team.sum(run.pages);
         team.sync();
         if team.lane() == team.leader() {
             pages.end_claim(claimed);

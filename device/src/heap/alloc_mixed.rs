@@ -5,10 +5,10 @@ use crate::layout::{GRAIN, Page};
 use crate::mixed::{Extent, Mixed};
 use crate::pages::{PageRequest, PageStats, Pages, Placement, Run};
 use crate::platform::Platform;
-use crate::platform::deal::{Deal, LineUp, Want};
+use crate::platform::deal::{Deal, Want};
 use crate::platform::team::{Team, Warp};
 use crate::policy;
-use crate::summary::{Key, Sweep};
+use crate::summary::{Fit, Sweep};
 
 impl<P: Platform> Allocator<P> {
     #[inline(always)]
@@ -25,15 +25,15 @@ impl<P: Platform> Allocator<P> {
         self,
         team: Warp<P>,
         want: Want,
-        key: Key,
+        may_lead: bool,
         free_pages: u32,
         sweep: &mut Sweep,
     ) -> u64 {
-        let tolerance = match Key::of(want.length + want.slack + 1) < key {
-            true => policy::hole_tolerance(want.length, free_pages, self.geometry().pages),
-            false => u32::MAX,
+        let fit = match policy::must_fit_holes_well(free_pages, self.geometry().pages) {
+            true => Fit::Snug,
+            false => Fit::Roomy,
         };
-        self.address_of(Mixed(self.0).search(team, sweep, key, want, tolerance))
+        self.address_of(Mixed(self.0).search(team, sweep, want, may_lead, fit))
     }
 
     /// Whether a team should pass over the holes that there are. New pages are quicker to fill, and
@@ -44,18 +44,17 @@ impl<P: Platform> Allocator<P> {
         team: Warp<P>,
         want: Want,
         has_idle_holes: bool,
-        holes: Sweep,
+        collisions: u32,
     ) -> bool {
         if has_idle_holes {
-            return holes.in_a_row >= policy::HOPELESS_COLLISIONS;
+            return collisions >= policy::HOPELESS_COLLISIONS;
         }
-        holes.in_a_row >= policy::CROWDED_COLLISIONS
-            || self.is_worth_a_page(LineUp::of(team, want.length))
+        collisions >= policy::CROWDED_COLLISIONS || self.is_worth_a_page(team.sum(want.length))
     }
 
     #[inline(always)]
-    fn is_worth_a_page(self, line_up: LineUp) -> bool {
-        line_up.total >= self.geometry().page_grains() >> policy::PAGE_WORTHY_SHIFT
+    fn is_worth_a_page(self, grains: u32) -> bool {
+        grains >= self.geometry().page_grains() >> policy::PAGE_WORTHY_SHIFT
     }
 
     /// One try at a run of pages for all the team's blocks, or for as many as it can. `stats` are
@@ -70,17 +69,17 @@ impl<P: Platform> Allocator<P> {
     ) -> u64 {
         let (geometry, pages) = (self.geometry(), Pages(self.0));
         let pages_for = |grains: u32| geometry.pages_in(grains + geometry.page_grains() - 1);
-        let line_up = LineUp::of(team, want.length + want.slack);
+        let total = team.sum(want.length + want.slack);
         let least = pages_for(team.max(want.length));
         let request = PageRequest {
             least,
             step: 1,
-            most: pages_for(line_up.total),
+            most: pages_for(total),
         };
         let leads = team.lane() == team.leader();
 
         // The rest of a page will serve the teams that wait.
-        let most_claims = match self.is_worth_a_page(line_up) {
+        let most_claims = match self.is_worth_a_page(total) {
             true => u32::MAX,
             false => policy::most_small_claims(geometry.pages),
         };

@@ -98,6 +98,7 @@ fn next_offer<P: Platform>(
         return match shard.refill(drawn, lanes, is_varied) {
             _ if is_early => (Source::Wait, Cursor::NONE),
             Cursor::NONE => (Source::Nothing, Cursor::NONE),
+            cold if cold.is_cold() => (Source::Wait, Cursor::NONE),
             batch => (Source::Refill, batch),
         };
     }

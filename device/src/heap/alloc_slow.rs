@@ -70,11 +70,18 @@ impl<P: Platform> Allocator<P> {
             is_mixed,
         } = request.need(geometry);
         let ([mut holes, mut slabs, mut cursors], mut runs) = ([Sweep::NEW; 3], Placement::NEW);
-        let (mut stats, mut laps, mut waits) = (PageStats::NONE, 0, 0);
+        let (leads, mut laps, mut waits) = (team.lane() == team.leader(), 0, 0);
         while team.any((block == 0) & (pages.length != 0)) {
-            let earlier = stats;
-            if team.lane() == team.leader() {
+            let (mut stats, mut patience) = (PageStats::default(), u32::MAX);
+            if leads {
+                let refused = Pages(self.0).refused(request.size as u32);
                 stats = Pages(self.0).stats();
+                patience = stats.patience(geometry.pages, refused);
+            }
+            let collisions =
+                holes.collisions() + slabs.collisions() + cursors.collisions() + runs.collisions();
+            if team.any(collisions + waits >= patience) {
+                break;
             }
             let view = View::shared(team, stats, geometry.pages);
             let (hole_key, run_key) = (holes.key_for(grains), runs.sweep.key_for(pages));
@@ -88,28 +95,41 @@ impl<P: Platform> Allocator<P> {
             let fits_hole = may_have_hole & !holes.has_lapped(hole_key);
             let (wants_run, wants_hole) = (team.any(fits_run), team.any(fits_hole));
             let can_dissolve = may_dissolve & !slabs.has_lapped(Key::ANY);
-            let is_crowded = holes.in_a_row >= policy::CROWDED_COLLISIONS;
+            let is_crowded = holes.collisions_in_a_row() >= policy::CROWDED_COLLISIONS;
+            let is_starved = (is_crowded | (runs.collisions() >= policy::CROWDED_COLLISIONS))
+                & policy::is_scarce(view.free, geometry.pages);
+            let can_drain = may_drain & !cursors.has_lapped(Key::ANY);
+            let is_starved = is_starved & (1 != 0);
             let waiting = grains.only_if(block == 0);
 
             let found = if team.any(fits_run & !is_mixed) {
                 // A large block: at the rover, or in the lowest free run.
                 let want = pages.only_if(fits_run & !is_mixed);
                 self.alloc_large(team, want, stats, &mut runs)
-            } else if view.has_idle_slabs & can_dissolve & (!wants_hole | is_crowded) {
+            } else if is_starved & can_drain {
+                reclaim.drain_cursors(team, &mut cursors);
+                0
+            } else if can_dissolve & (is_starved | view.has_idle_slabs & (!wants_hole | is_crowded))
+            {
                 // Idle slots before new pages.
                 reclaim.dissolve_slabs(team, &mut slabs);
-                holes.in_a_row = 0;
+                holes.forget_crowd();
                 0
             } else if wants_hole
-                && !(wants_run && self.prefers_new_pages(team, waiting, view.has_idle_holes, holes))
+                && !(wants_run
+                    && self.prefers_new_pages(
+                        team,
+                        waiting,
+                        view.has_idle_holes,
+                        holes.collisions_in_a_row(),
+                    ))
             {
                 // A hole.
-                let key = Key(team.max(if fits_hole { hole_key.0 } else { 0 }));
-                self.alloc_in_hole(team, waiting, key, view.free, &mut holes)
+                self.alloc_in_hole(team, waiting, fits_hole, view.free, &mut holes)
             } else if wants_run {
                 // New mixed pages.
                 self.alloc_in_new_pages(team, grains.only_if(fits_run), stats, &mut runs)
-            } else if may_drain & !cursors.has_lapped(Key::ANY) {
+            } else if can_drain {
                 // Nothing fits, so take back what only other classes can use.
                 reclaim.drain_cursors(team, &mut cursors);
                 0
@@ -118,13 +138,21 @@ impl<P: Platform> Allocator<P> {
                 0
             } else {
                 // Null, if two looks in a row show no room, and no claim that may give pages back.
-                let leads = team.lane() == team.leader();
-                let has_moved = team.any(leads & !stats.is_like(earlier));
+                let (mut has_moved, mut claims) = (false, 0);
+                if leads {
+                    // Room that is moving between two counts or trees shows in the second.
+                    self.0.fence(AcqRel);
+                    let later = Pages(self.0).stats();
+                    // A claim that has just ended may show in a look's rover, and not in its roots.
+                    (has_moved, claims) = (
+                        !later.is_like(stats),
+                        later.rover.claims() | stats.rover.claims(),
+                    );
+                }
+                let has_moved = team.any(has_moved);
                 let may_have_room =
                     team.any(may_have_run | may_have_hole) | may_dissolve | may_drain;
-                // A claim that has just ended may show in this look's rover, and not in its roots.
-                let claims = stats.rover.claims() | earlier.rover.claims();
-                let awaits_claims = team.any(has_pages) & team.any(leads & (claims != 0));
+                let awaits_claims = team.any(has_pages) & team.any(claims != 0);
                 if has_moved | may_have_room {
                     laps += 1;
                 } else if awaits_claims {
@@ -139,8 +167,6 @@ impl<P: Platform> Allocator<P> {
                 [&mut holes, &mut runs.sweep, &mut slabs, &mut cursors]
                     .into_iter()
                     .for_each(Sweep::forget_laps);
-                // Room that is moving between two counts or trees shows in the next look.
-                self.0.fence(AcqRel);
                 0
             };
             block |= found;

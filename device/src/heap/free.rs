@@ -9,6 +9,7 @@ use crate::layout::bits::{self, Field};
 use crate::layout::{GRAIN, Page};
 use crate::mailbox::Faults;
 use crate::mixed::{Extent, Mixed};
+use crate::pages::Pages;
 use crate::platform::team::{Team, Warp, with_team};
 use crate::platform::{LaneMask, Platform, Update};
 use crate::slabs::{Entry, Slabs, State};
@@ -136,6 +137,9 @@ impl<P: Platform> Allocator<P> {
             let (slabs, head) = (Slabs(self.0), Page(HEAD.get(work.tasks)));
             let (before, slots) = (State(work.before), SETTLE.get(work.tasks));
             slabs.settle(head, before, slots);
+            if before.freed() == 0 && !before.is_large() {
+                Pages(self.0).note_free();
+            }
             let after = before.after_freeing(slots);
             if after.may_be_idle() && !Shard::of(self.0, after).is_drawing_from(head) {
                 slabs.count_as_idle(head, after);
@@ -161,6 +165,9 @@ impl<P: Platform> Allocator<P> {
         };
         if team.any(extent.grains != 0) {
             is_double |= !Mixed(self.0).free(team, extent);
+            if team.lane() == team.leader() {
+                Pages(self.0).note_free();
+            }
         }
         if is_double {
             self.report(Faults::DOUBLE_FREE, block);

@@ -17,7 +17,7 @@ impl<P: Platform> Allocator<P> {
     #[inline(always)]
     pub(super) fn is_plainly_full(self, team: Warp<P>, request: Request, is_waiting: bool) -> bool {
         let Need { grains, pages, .. } = request.need(self.geometry());
-        let too_short = !team.max(!grains.only_if(is_waiting).length.wrapping_sub(1));
+        let too_short = team.min(grains.only_if(is_waiting).length.wrapping_sub(1));
         let mut room = None;
         if team.lane() == team.leader() {
             room = Pages(self.0).settled_room(Key::of(too_short.min(1 << 22) + 1));
@@ -66,6 +66,7 @@ impl<P: Platform> Allocator<P> {
                     LatestRefusal::of(&self.describe(request), geometry, self.0.launch_id());
                 self.0
                     .fetch(global::LATEST_REFUSAL, Update::Swap(latest.0), Relaxed);
+                Pages(self.0).note_refusal(request.size as u32);
             }
             report_refusal(self.0, || self.describe(request));
         }

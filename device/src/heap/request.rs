@@ -73,19 +73,16 @@ impl Request {
         let (class, stride) = self.class(geometry, geometry.class_limit());
         let fits_holes =
             self.last_byte() < geometry.class_limit() as usize && self.align >> shift <= 1;
-        let last_byte = if fits_holes {
-            stride as usize - 1
-        } else {
-            self.size.saturating_sub(1)
+        // A block of whole pages has that size wherever it lies.
+        let last_byte = match (fits_holes, class) {
+            (true, NO_CLASS) => stride as usize - 1,
+            (true, _) => self.last_byte(),
+            (false, _) => self.size.saturating_sub(1),
         };
         let page_slack = self.align.wrapping_sub(1) >> shift;
         let is_possible = last_byte >> shift < geometry.pages as usize && page_slack < 1 << 24;
         let grains = Want {
-            length: if 0 != 0 {
-                (self.last_byte() as u32 / GRAIN).wrapping_add(1)
-            } else {
-                stride / GRAIN
-            },
+            length: (last_byte as u32 / GRAIN).wrapping_add(1),
             slack: (slack as u32 / GRAIN).min(geometry.page_grains() - 1),
         };
         let pages = Want {
@@ -99,7 +96,7 @@ impl Request {
         }
     }
 
-    /// The bytes of the block that would serve it, for a size that some heap could.
+    /// The bytes of the block that would serve it outside a slab, for a size that some heap could.
     #[inline(always)]
     pub fn usable_bytes(self, geometry: Geometry) -> u64 {
         match self.need(geometry).grains.length {

@@ -211,9 +211,13 @@ impl Metadata<'_> {
         }
         let mut covered = sums.mixed_end.clamp(start, end) - start;
         for block in self.mixed_blocks(page) {
-            let grains = (block.grains.end - block.grains.start) as u32;
-            let is_class = self.geometry.classify(grains * GRAIN).1 == grains * GRAIN;
-            ensure(is_class, "a mixed block has the size of a class", at)?;
+            let fits = block.grains.end - block.grains.start
+                <= (self.geometry.class_limit() / GRAIN).into();
+            ensure(
+                fits,
+                "a mixed block is no larger than the largest class",
+                at,
+            )?;
             covered += block.grains.end.min(end) - block.grains.start;
             sums.mixed_end = block.grains.end;
             sums.quarantined += u64::from(block.is_quarantined);

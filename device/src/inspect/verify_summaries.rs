@@ -7,7 +7,7 @@ use crate::summary::{Hint, Key};
 
 impl Metadata<'_> {
     fn hint(self, tree: Tree, level: u32, node: u32) -> Hint {
-        let (word, shift) = self.geometry.hint(tree, level, node);
+        let (word, shift) = self.geometry.tree(tree).hint(level, node);
         Hint::within(self.word(word), shift)
     }
 
@@ -42,7 +42,8 @@ impl Metadata<'_> {
     }
 
     fn verify_tree(self, tree: Tree) -> Result<(), Violation> {
-        let (depth, mut nodes) = (self.geometry.depth(tree), self.geometry.leaves(tree));
+        let shape = self.geometry.tree(tree);
+        let (depth, mut nodes) = (shape.depth(), shape.leaves());
         for level in 0..=depth {
             for node in 0..nodes {
                 let (hint, parent) = (

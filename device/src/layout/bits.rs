@@ -70,10 +70,12 @@ pub const fn bit(index: u32) -> u64 {
 /// The position of the lowest set bit, or 64.
 #[inline(always)]
 pub fn lowest(word: u64) -> u32 {
-    match word as u32 {
-        0 => 32 + ((word >> 32) as u32).trailing_zeros(),
-        low => low.trailing_zeros(),
-    }
+    let (skipped, half) = match word as u32 {
+        0 => (32, (word >> 32) as u32),
+        low => (0, low),
+    };
+    // A count that may be of zero compiles to a branch.
+    skipped + (half | 1 << 31).trailing_zeros() + u32::from(half == 0)
 }
 
 #[inline(always)]

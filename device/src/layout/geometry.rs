@@ -7,6 +7,7 @@
 
 use super::class::{Class, GRAIN};
 use super::global::{self, STRIPES};
+use super::tree::{PAGES_A_SLAB_LEAF, Tree, TreeShape};
 use crate::policy;
 
 /// The smallest heap, metadata included.
@@ -26,12 +27,6 @@ const CELL_PADDING: u32 = 5;
 /// A cell is the two bits that describe a grain of a mixed page.
 pub const CELLS_A_WORD: u32 = 32;
 
-/// The children of a node in a summary tree, whose hints fill one 32-byte sector.
-pub const FAN_OUT: u32 = 16;
-pub const HINTS_A_WORD: u32 = 4;
-/// A page for each lane of a warp.
-pub const PAGES_A_SLAB_LEAF: u32 = 32;
-
 /// The index of a 64-bit word of metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Word(pub u32);
@@ -43,20 +38,6 @@ pub struct Page(pub u32);
 /// A block's number in its slab.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot(pub u32);
-
-/// A summary tree, by what it leads to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub enum Tree {
-    /// A leaf is a word of the page bitmap, and hints at the longest free run that touches it.
-    Runs,
-    /// A leaf is a page, and hints at the longest hole that starts in it.
-    Holes,
-    /// A leaf is [`PAGES_A_SLAB_LEAF`] pages, and tells if a slab there has a freed slot.
-    Slabs,
-    /// A leaf is a class, and tells if one of its cursors has tickets left.
-    Cursors,
-}
 
 /// The dimensions of one heap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -117,14 +98,12 @@ impl Geometry {
             ..Self::default()
         };
         it.classes = it.classify(it.class_limit()).0.0 + 1;
-        let after = |it: Self, start: u32, tree| {
-            (start + it.level_start(tree, it.depth(tree))).next_multiple_of(LINE)
-        };
+        let after = |tree: TreeShape| tree.level_start(tree.depth()).next_multiple_of(LINE);
         it.runs_at = (global::bitmap(it.bitmap_words() + BITMAP_PADDING).0).next_multiple_of(LINE);
-        it.holes_at = after(it, it.runs_at, Tree::Runs);
-        it.slabs_at = after(it, it.holes_at, Tree::Holes);
-        it.classes_at = after(it, it.slabs_at, Tree::Slabs);
-        it.cursors_at = after(it, it.classes_at, Tree::Cursors);
+        it.holes_at = after(it.tree(Tree::Runs));
+        it.slabs_at = after(it.tree(Tree::Holes));
+        it.classes_at = after(it.tree(Tree::Slabs));
+        it.cursors_at = after(it.tree(Tree::Cursors));
         it.cursor_row = (it.classes + 1).next_multiple_of(LINE);
         it.counts_at = it.cursors_at + (shards + 1) * it.cursor_row;
         it.entries_at = (it.failures(Class(0), it.failure_stripes()).0).next_multiple_of(ROW);
@@ -186,43 +165,14 @@ impl Geometry {
     }
 
     #[inline(always)]
-    pub fn leaves(self, tree: Tree) -> u32 {
-        match tree {
-            Tree::Runs => self.bitmap_words(),
-            Tree::Holes => self.pages,
-            Tree::Slabs => self.pages.div_ceil(PAGES_A_SLAB_LEAF),
-            Tree::Cursors => self.classes,
-        }
-    }
-
-    /// The level of a tree's root, where that of its leaves is 0.
-    #[inline(always)]
-    pub fn depth(self, tree: Tree) -> u32 {
-        (32 - self.leaves(tree).saturating_sub(1).leading_zeros()).div_ceil(FAN_OUT.ilog2())
-    }
-
-    /// Each level has half the room of the one below, which is more than it needs and takes no loop.
-    #[inline(always)]
-    fn level_start(self, tree: Tree, level: u32) -> u32 {
-        let room = 2 * self.leaves(tree).div_ceil(HINTS_A_WORD);
-        (room - (room >> level) + 8 * level) & !3
-    }
-
-    /// The word that holds a node's hint, and the hint's shift in it.
-    #[inline(always)]
-    pub fn hint(self, tree: Tree, level: u32, node: u32) -> (Word, u32) {
-        let shift = |place: u32| 64 / HINTS_A_WORD * (place % HINTS_A_WORD);
-        if level >= self.depth(tree) {
-            return (global::ROOTS, shift(tree as u32));
-        }
-        let start = match tree {
-            Tree::Runs => self.runs_at,
-            Tree::Holes => self.holes_at,
-            Tree::Slabs => self.slabs_at,
-            Tree::Cursors => self.classes_at,
+    pub fn tree(self, tree: Tree) -> TreeShape {
+        let (start, leaves) = match tree {
+            Tree::Runs => (self.runs_at, self.bitmap_words()),
+            Tree::Holes => (self.holes_at, self.pages),
+            Tree::Slabs => (self.slabs_at, self.pages.div_ceil(PAGES_A_SLAB_LEAF)),
+            Tree::Cursors => (self.classes_at, self.classes),
         };
-        let word = start + self.level_start(tree, level) + node / HINTS_A_WORD;
-        (Word(word), shift(node))
+        TreeShape::new(tree, start, leaves)
     }
 
     /// The shard after the last has the cursor that cold ones share.

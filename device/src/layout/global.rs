@@ -23,8 +23,12 @@ pub const MISUSES: Word = Word(3 * ROW + 2);
 pub const LARGEST_REFUSAL: Word = Word(3 * ROW + 3);
 pub const LATEST_REFUSAL: Word = Word(3 * ROW + 4);
 
-/// The latest launch in which few slabs were seen to be idle.
-pub const TIDY_LAUNCH: Word = Word(3 * ROW + 6);
+/// The latest launch in which few slabs were seen to be idle, and the pages claimed by then.
+pub const LAST_TIDY: Word = Word(3 * ROW + 6);
+/// The latest launch in which a request was refused, and the low bits of its size.
+pub const LAST_EXHAUSTED: Word = Word(3 * ROW + 7);
+/// The latest launch that is known to have freed a block.
+pub const LAST_FREEING: Word = Word(3 * ROW + 14);
 
 /// The most pages that were ever taken at once, gaps included.
 pub const PEAK: Word = Word(4 * ROW);

@@ -5,10 +5,11 @@ mod class;
 mod descriptor;
 mod geometry;
 pub mod global;
+mod tree;
 
 pub use class::{Class, GRAIN, Shape};
 pub use descriptor::{Descriptor, Options};
 pub use geometry::{
-    BITMAP_PADDING, CELLS_A_WORD, FAN_OUT, Geometry, HINTS_A_WORD, MAX_HEAP_BYTES, MIN_HEAP_BYTES,
-    PAGES_A_SLAB_LEAF, Page, ROW, Slot, Tree, Word,
+    BITMAP_PADDING, CELLS_A_WORD, Geometry, MAX_HEAP_BYTES, MIN_HEAP_BYTES, Page, ROW, Slot, Word,
 };
+pub use tree::{FAN_OUT, HINTS_A_WORD, PAGES_A_SLAB_LEAF, Tree, TreeShape};

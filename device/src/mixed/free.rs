@@ -35,23 +35,25 @@ impl<P: Platform> Mixed<P> {
         let geometry = self.geometry();
         let (mut is_owner, mut whole_pages) = (true, 0_u32);
         block.each_part(geometry, |part, is_first| {
-            let word = |grain| geometry.cells(part.page, grain);
+            let first = geometry.cells(part.page, part.start);
             // A block that grew may cover a page that is still mixed.
             if is_owner
                 && part.grains == geometry.page_grains()
                 && self.cells(part.page, 0) == Cells::WHOLE_PAGE
             {
                 whole_pages |= 1 << (part.page.0 - block.page.0);
-                return self.0.post(word(0), Update::And(0));
+                return self.0.post(first, Update::And(0));
             }
-            part.each_word(is_first, |grain, cells| {
-                let clear = Update::And(!cells.mask());
-                if is_first & (grain == block.start) {
-                    is_owner = Cells(self.0.fetch(word(grain), clear, Relaxed)).starts_at(grain);
-                } else if is_owner {
-                    self.0.post(word(grain), clear);
-                }
-            });
+            let clear = |cells: Cells| Update::And(!cells.mask());
+            if is_first {
+                let old = self.0.fetch(first, clear(part.first_word(true)), Relaxed);
+                is_owner = Cells(old).starts_at(part.start);
+            } else if is_owner {
+                self.0.post(first, clear(part.first_word(false)));
+            }
+            if is_owner {
+                part.each_later_word(geometry, |word, cells| self.0.post(word, clear(cells)));
+            }
         });
         // Every cell is clear before any of the pages can be released and used again.
         self.0.fence(Release);

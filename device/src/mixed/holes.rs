@@ -8,9 +8,9 @@ use crate::pages::{PageRequest, Pages, Run};
 use crate::platform::Platform;
 use crate::platform::deal::{Deal, Want};
 use crate::platform::team::{Team, Warp};
-use crate::policy::CLASS_PAGES;
+use crate::policy::{self, CLASS_PAGES};
 use crate::slabs::Slabs;
-use crate::summary::{Key, Sweep, Visit};
+use crate::summary::{Fit, Key, Sweep, Visit};
 
 /// The room that follows a page: free pages, and then the first hole of a mixed one.
 struct Beyond {
@@ -32,26 +32,45 @@ impl Beyond {
 }
 
 impl<P: Platform> Mixed<P> {
-    /// Visits the sweep's next page, and gives each lane that it can a block in a hole there.
+    /// Visits a few of the sweep's pages, and gives each lane that it can a block in a hole there.
+    /// It looks for the longest want among the lanes that `may_lead` it.
     ///
-    /// A lane declines a hole of which more than its `tolerance` would be left.
-    ///
-    /// It loads the page's cells once, and for a hole at its end those of one more page.
+    /// All that a visit needs is inlined, because each call moves some kilobytes of registers to
+    /// the stack and back, and with a whole GPU's stacks that goes through the second-level cache.
     #[inline(never)]
     pub fn search(
         self,
         team: Warp<P>,
         sweep: &mut Sweep,
-        key: Key,
-        want: Want,
-        tolerance: u32,
+        mut want: Want,
+        may_lead: bool,
+        fit: Fit,
     ) -> Extent {
-        let mut block = Extent::NONE;
-        sweep.step(team, self.holes(), key, |leaf| {
-            let visit;
-            (visit, block) = self.fill(team, Page(leaf), want, tolerance, None);
-            visit
-        });
+        let (mut block, mut own) = (Extent::NONE, *sweep);
+        for _ in 0..policy::VISITS {
+            let key = Key(team.max(own.key_for(want.only_if(may_lead)).0));
+            let is_crowded = own.collisions_in_a_row() >= policy::CROWDED_COLLISIONS;
+            if key == Key::NONE || own.has_lapped(key) {
+                break;
+            }
+            let is_choosy = fit == Fit::Snug && Key::of(want.length + want.slack + 1) < key;
+            let tolerance = if is_choosy {
+                policy::hole_tolerance(want.length)
+            } else {
+                u32::MAX
+            };
+            let has_leaf = own.step(team, self.holes(), key, fit, |leaf| {
+                let (visit, found) = self.fill(team, Page(leaf), want, tolerance, None);
+                if found.grains != 0 {
+                    (block, want) = (found, Want::NOTHING);
+                }
+                visit
+            });
+            if !has_leaf || is_crowded {
+                break;
+            }
+        }
+        *sweep = own;
         block
     }
 
@@ -85,7 +104,7 @@ impl<P: Platform> Mixed<P> {
     }
 
     /// Deals out the holes of a locked page, or only the one just `after` a block that grows.
-    #[inline(never)]
+    #[inline(always)]
     fn fill(
         self,
         team: Warp<P>,
@@ -106,7 +125,7 @@ impl<P: Platform> Mixed<P> {
         }
         let mut deal = Deal::new(want, self.origin_of(page), tolerance);
         let mut last = match after {
-            Some(end) => end..end + self.free_grains(page, end, want.length),
+            Some(end) => end..end + self.free_grains(team, page, end, want.length),
             None => self
                 .deal_holes(team, page, &mut deal)
                 .map_or(0..0, |open| open..page_grains),
@@ -209,7 +228,7 @@ impl<P: Platform> Mixed<P> {
             beyond.locked = Some(last);
             if self.is_mixed(team, last) {
                 // Short of the whole page, which a block would have to take out of the mixed ones.
-                let grains = team.by_leader(|| self.free_grains(last, 0, enough));
+                let grains = self.free_grains(team, last, 0, enough);
                 beyond.grains += grains.min(geometry.page_grains() - 1);
                 beyond.is_cut = (enough..geometry.page_grains()).contains(&grains);
             }

@@ -14,7 +14,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 pub use cells::{Cells, end_of_block};
 
 use crate::layout::bits::minus;
-use crate::layout::{CELLS_A_WORD, Geometry, Page, Tree};
+use crate::layout::{CELLS_A_WORD, Geometry, Page, Tree, Word};
 use crate::pages::{Pages, Run};
 use crate::platform::team::{Team, Warp};
 use crate::platform::{Platform, Update};
@@ -69,14 +69,30 @@ impl Extent {
         }
     }
 
-    /// Calls `each` with the first grain and the cells of each word of a part of a block.
+    /// The cells that a part of a block has in its first word.
     #[inline(always)]
-    fn each_word(self, mut is_start: bool, mut each: impl FnMut(u32, Cells)) {
-        let (mut grain, end) = (self.start, self.start + self.grains);
-        while grain < end {
-            let count = (end - grain).min(CELLS_A_WORD - grain % CELLS_A_WORD);
-            each(grain, Cells::of_block(grain, count, is_start));
-            (grain, is_start) = (grain + count, false);
+    fn first_word(self, is_start: bool) -> Cells {
+        Cells::of_block(
+            self.start,
+            self.grains.min(CELLS_A_WORD - self.start % CELLS_A_WORD),
+            is_start,
+        )
+    }
+
+    /// Calls `each` with every later word of a part of a block, and the part's cells in it.
+    #[inline(always)]
+    fn each_later_word(self, geometry: Geometry, each: impl Fn(Word, Cells)) {
+        let end = self.start + self.grains;
+        let (mut word, last) = (
+            geometry.cells(self.page, self.start).0 + 1,
+            geometry.cells(self.page, end),
+        );
+        while word < last.0 {
+            each(Word(word), Cells::of_block(0, CELLS_A_WORD, false));
+            word += 1;
+        }
+        if word == last.0 && end % CELLS_A_WORD != 0 {
+            each(last, Cells::of_block(0, end % CELLS_A_WORD, false));
         }
     }
 }
@@ -92,7 +108,7 @@ impl<P: Platform> Mixed<P> {
 
     #[inline(always)]
     fn holes(self) -> Summary<P> {
-        Summary(self.0, Tree::Holes)
+        Summary::of(self.0, Tree::Holes)
     }
 
     #[inline(always)]
@@ -119,14 +135,13 @@ impl<P: Platform> Mixed<P> {
     fn mark(self, extent: Extent, is_start: bool, count: impl Fn(Page, u64)) {
         let geometry = self.geometry();
         extent.each_part(geometry, |part, is_first| {
-            let post = |grain, cells: Cells| {
-                self.0
-                    .post(geometry.cells(part.page, grain), Update::Xor(cells.0));
-            };
+            let post = |word, cells: Cells| self.0.post(word, Update::Xor(cells.0));
+            let first = geometry.cells(part.page, part.start);
             if part.grains == geometry.page_grains() && !(is_first & is_start) {
-                return post(0, Cells::WHOLE_PAGE);
+                return post(first, Cells::WHOLE_PAGE);
             }
-            part.each_word(is_first & is_start, post);
+            post(first, part.first_word(is_first & is_start));
+            part.each_later_word(geometry, post);
             count(part.page, Entry::using(part.grains));
         });
     }
@@ -143,14 +158,31 @@ impl<P: Platform> Mixed<P> {
 
     /// Marks each lane's extent, and makes mixed pages of the `new` ones that they start or end
     /// in. The team has claimed those, and its extents reach into every one.
-    #[inline(never)]
+    #[inline(always)]
     pub fn occupy(self, team: Warp<P>, extent: Extent, is_start: bool, new: Run) {
         self.mark(extent, is_start, |page, used| {
             _ = self.update_entry(page, Update::Add(used))
         });
-        if new.pages == 0 {
-            return;
+        if new.pages != 0 {
+            self.publish(
+                team,
+                extent.page,
+                extent.start,
+                extent.grains,
+                is_start,
+                new,
+            );
         }
+    }
+
+    /// The extent comes in parts, since a call passes three words through memory.
+    #[inline(never)]
+    fn publish(self, team: Warp<P>, page: Page, start: u32, grains: u32, is_start: bool, new: Run) {
+        let extent = Extent {
+            page,
+            start,
+            grains,
+        };
         team.sync();
         // A search that finds a page mixed must find every mark in it.
         self.0.fence(Release);

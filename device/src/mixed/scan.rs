@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::{Cells, Mixed};
-use crate::layout::{CELLS_A_WORD, Page, bits};
+use crate::layout::{CELLS_A_WORD, Page, Word, bits};
 use crate::platform::Platform;
 use crate::platform::deal::Deal;
 use crate::platform::team::{Team, Warp};
@@ -11,46 +11,38 @@ use crate::platform::team::{Team, Warp};
 /// The most that one lane loads at a time.
 const SHARE_GRAINS: u32 = 4 * CELLS_A_WORD;
 
+/// The position of the lowest of a share's bits, or [`SHARE_GRAINS`]. It clears that bit.
+#[inline(always)]
+fn take_lowest([low, high]: &mut [u64; 2]) -> u32 {
+    let (skipped, word) = if *low == 0 { (64, *high) } else { (0, *low) };
+    *high &= high.wrapping_sub((*low == 0).into());
+    *low &= low.wrapping_sub(1);
+    skipped + bits::lowest(word)
+}
+
 /// The holes that end in one lane's share of a page.
 struct Share {
     first: u32,
-    grains: u32,
-    /// A bit for each grain that no new block may have.
-    unavailable: [u64; 2],
+    /// Where the hole that reaches the share's end ends, if the lane has that too. Otherwise zero.
+    last_end: u32,
+    /// A bit for each grain at which a later hole ends or starts.
+    edges: [u64; 2],
     /// Where the next hole starts, which for the first may be in an earlier share.
     start: u32,
-    /// Whether the lane also has the hole that reaches the share's end.
-    is_last: bool,
-}
-
-impl Share {
-    /// The first grain from `grain` on whose bit is unlike `pattern`'s, or the share's end.
-    #[inline(always)]
-    fn edge(&self, grain: u32, pattern: u64) -> u32 {
-        let [low, high] = self.unavailable.map(|word| word ^ pattern);
-        let ahead = u64::MAX << (grain % 64);
-        let (skipped, word) = match (grain < 64, low & ahead) {
-            (true, 0) => (64, high),
-            (true, low) => (0, low),
-            (false, _) => (64, high & ahead),
-        };
-        (skipped + bits::lowest(word)).max(grain).min(self.grains)
-    }
 }
 
 impl Iterator for Share {
     type Item = Range<u32>;
 
-    /// The first may be empty.
+    /// The first and the last may be empty.
     #[inline(always)]
     fn next(&mut self) -> Option<Range<u32>> {
-        let from = self.start.saturating_sub(self.first);
-        let end = self.edge(from, 0);
-        if from >= self.grains || end == self.grains && !self.is_last {
-            return None;
-        }
-        let hole = self.start..self.first + end;
-        self.start = self.first + self.edge(end, u64::MAX);
+        let end = match take_lowest(&mut self.edges) {
+            SHARE_GRAINS => core::mem::take(&mut self.last_end).checked_sub(1)? + 1,
+            edge => self.first + edge,
+        };
+        let hole = self.start..end;
+        self.start = self.first + take_lowest(&mut self.edges);
         Some(hole)
     }
 }
@@ -89,14 +81,17 @@ impl<P: Platform> Mixed<P> {
             let after_earlier = team.shuffle(first + used_end, from);
             let share = Share {
                 first,
-                grains,
-                unavailable: [low, high],
+                last_end: if grains != 0 && first + grains == loaded {
+                    loaded
+                } else {
+                    0
+                },
+                edges: [low ^ low << 1, high ^ (high << 1 | low >> 63)],
                 start: if earlier.is_empty() {
                     open
                 } else {
                     after_earlier
                 },
-                is_last: first + grains == loaded,
             };
             let last = deal.offer_all(team, share, true);
             open = loaded
@@ -113,10 +108,14 @@ impl<P: Platform> Mixed<P> {
     /// in flight together.
     #[inline(always)]
     fn unavailable(self, page: Page, first: u32, grains: u32) -> [u64; 2] {
-        let words = [0, 1, 2, 3, 4].map(|at| match grains != 0 && at * CELLS_A_WORD <= grains {
-            true => self.cells(page, first + at * CELLS_A_WORD),
-            false => Cells(0),
-        });
+        let word = self.geometry().cells(page, first).0;
+        let load = |at: u32| {
+            Cells(self.0.load_if(
+                (grains != 0) & (at * CELLS_A_WORD <= grains),
+                Word(word + at),
+            ))
+        };
+        let words = [load(0), load(1), load(2), load(3), load(4)];
         let half = |at: usize| match (at as u32) * CELLS_A_WORD < grains {
             true => u64::from(words[at].unavailable(words[at + 1])),
             false => 0,
@@ -126,24 +125,23 @@ impl<P: Platform> Mixed<P> {
 
     /// The free grains from `start` to at most the end of a locked page, counted up to about
     /// `enough`.
-    #[inline(never)]
-    pub(super) fn free_grains(self, page: Page, start: u32, enough: u32) -> u32 {
-        let (page_grains, mut end) = (self.geometry().page_grains(), start);
-        while end < page_grains && end - start < enough {
-            let first = end - end % CELLS_A_WORD;
-            let grains = (page_grains - first).min(SHARE_GRAINS);
-            let share = Share {
-                first,
-                grains,
-                unavailable: self.unavailable(page, first, grains),
-                start: end,
-                is_last: true,
-            };
-            end = first + share.edge(end - first, 0);
-            if end < first + grains {
-                break;
+    #[inline(always)]
+    pub(super) fn free_grains(self, team: Warp<P>, page: Page, start: u32, enough: u32) -> u32 {
+        let limit = self.geometry().page_grains().min(start + enough);
+        let mut loaded = start - start % CELLS_A_WORD;
+        while loaded < limit {
+            let first = loaded + team.rank(team.lanes()) * SHARE_GRAINS;
+            loaded =
+                (loaded + team.lanes().count() * SHARE_GRAINS).min(self.geometry().page_grains());
+            let grains = loaded.saturating_sub(first).min(SHARE_GRAINS);
+            let mut unavailable = self.unavailable(page, first, grains);
+            unavailable[0] &= u64::MAX << start.saturating_sub(first);
+            let edge = take_lowest(&mut unavailable);
+            let end = team.min(if edge < grains { first + edge } else { loaded });
+            if end < loaded {
+                return end - start;
             }
         }
-        end - start
+        loaded - start
     }
 }

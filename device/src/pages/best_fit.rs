@@ -21,14 +21,11 @@ pub struct Look {
     pub tolerance: u32,
 }
 
-/// No run in sight was long enough.
-pub const NO_FIT: u32 = u32::MAX;
-
 impl<P: Platform> Pages<P> {
     /// Claims a run for each lane that is dealt one, if nobody else does first. Each lane offers
     /// the runs of a share of the bitmap.
     ///
-    /// Also returns the tolerance that would have got the lane a run, or [`NO_FIT`].
+    /// Also returns the tolerance that would have got the lane a run, or `NO_FIT`.
     #[inline(never)]
     pub(super) fn claim_good_fit(
         self,

@@ -165,7 +165,7 @@ impl<P: Platform> Pages<P> {
     #[inline(never)]
     fn undo_claim_outlined(self, pages: Range<u32>, touched: u32) {
         self.clear(pages.clone());
-        Summary(self.0, Tree::Runs).raise(pages.start / 64, (touched - 1) / 64);
+        Summary::of(self.0, Tree::Runs).raise(pages.start / 64, (touched - 1) / 64);
     }
 
     #[inline(always)]
@@ -191,7 +191,7 @@ impl<P: Platform> Pages<P> {
         // Acquires the other frees to these pages, through their count, and releases to `claim_at`.
         self.0.fence(AcqRel);
         self.clear(run.first.0..run.end());
-        Summary(self.0, Tree::Runs).raise_inlined(run.first.0 / 64, (run.end() - 1) / 64);
+        Summary::of(self.0, Tree::Runs).raise_inlined(run.first.0 / 64, (run.end() - 1) / 64);
         // A thread that counts these pages as free must find them.
         self.0.fence(Release);
         let stripe = bits::scatter(run.first.0) >> 8;

@@ -6,10 +6,10 @@
 //! 3. Among the runs behind it, if that was not tried.
 //! 4. In a lap of the whole heap, which misses nothing.
 
-use super::best_fit::{Look, NO_FIT};
+use super::best_fit::Look;
 use super::{PageRequest, PageStats, Pages, Run};
 use crate::platform::Platform;
-use crate::platform::deal::{LineUp, Want};
+use crate::platform::deal::{NO_FIT, Want, offset_in_line};
 use crate::platform::team::{Team, Warp};
 use crate::policy::{self, ROVER_TURNS};
 use crate::summary::Sweep;
@@ -22,7 +22,8 @@ pub struct Placement {
     /// What the lane has learnt that it must accept, at least.
     tolerance: u32,
     rover_turns: u32,
-    waits: u32,
+    /// Times that it had to wait, or another thread took the run that it chose.
+    setbacks: u32,
 }
 
 impl Placement {
@@ -31,8 +32,14 @@ impl Placement {
         looks: 0,
         tolerance: 0,
         rover_turns: 0,
-        waits: 0,
+        setbacks: 0,
     };
+
+    /// How often another thread was in the way.
+    #[inline(always)]
+    pub fn collisions(&self) -> u32 {
+        self.setbacks + self.sweep.collisions()
+    }
 }
 
 /// In place of the rover's place, for a team that must wait.
@@ -66,7 +73,8 @@ impl<P: Platform> Pages<P> {
             length: request.most,
             slack,
         };
-        let line_up = LineUp::of(team, want.aligned(want.length, 0));
+        let padded = want.aligned(want.length, 0);
+        let total = team.sum(padded);
         let may_look = placement.looks < policy::LOOKS;
         let mut is_roving = false;
         let place = team.by_leader(|| {
@@ -74,32 +82,32 @@ impl<P: Platform> Pages<P> {
             let is_tidying = may_look && self.is_untidy(stats, place);
             is_roving = !is_tidying && placement.rover_turns < ROVER_TURNS && place < pages;
             let is_sure = is_roving && most_claims == u32::MAX;
-            most_claims = most_claims.min(stats.free * 4 / 4 / line_up.total.max(1));
+            most_claims = most_claims.min(stats.free * 16 / 4 / total.max(1));
             if stats.rover.claims() > most_claims {
                 return CROWDED;
             }
-            let rover = self.begin_claim(if is_sure { line_up.total } else { 0 });
+            let rover = self.begin_claim(if is_sure { total } else { 0 });
             if rover.claims() > most_claims && !is_sure {
                 self.end_claim(0);
                 return CROWDED;
             }
             if is_roving && !is_sure {
-                self.rove(line_up.total)
+                self.rove(total)
             } else {
                 rover
             }
             .place()
         });
         if place == CROWDED {
-            placement.waits += 1;
-            self.0.back_off(placement.waits);
+            placement.setbacks += 1;
+            self.0.back_off(placement.setbacks);
             return None;
         }
         // Puts the lanes' claims after the leader's beginning.
         team.sync();
         if team.any(is_roving) {
             placement.rover_turns += 1;
-            let first = want.aligned(place + line_up.offset, self.origin());
+            let first = want.aligned(place + offset_in_line(team, padded), self.origin());
             return Some(self.claim_at(first, request));
         }
         if !may_look {
@@ -112,7 +120,7 @@ impl<P: Platform> Pages<P> {
         let look = Look {
             end: place.min(pages),
             nth: placement.looks,
-            may_split: placement.looks >= policy::WHOLE_RUN_LOOKS || free > pages / 16 * 6,
+            may_split: placement.looks >= policy::WHOLE_RUN_LOOKS || free > pages / 16 * 16,
             want,
             tolerance: policy::run_tolerance(
                 want.length,
@@ -124,6 +132,7 @@ impl<P: Platform> Pages<P> {
         };
         let (run, needed) = self.claim_good_fit(team, look, request);
         placement.looks += 1;
+        placement.setbacks += u32::from(team.any((needed == 0) & (run.pages == 0)));
         placement.tolerance = placement.tolerance.max(needed);
         if !team.any((needed != NO_FIT) | (want.length > request.least)) {
             placement.looks = u32::MAX;

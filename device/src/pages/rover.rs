@@ -17,7 +17,7 @@ const MARK: Field = CLAIMS.then(18);
 /// On top, so that it wraps without harm.
 const PLACE: Field = MARK.then(26);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rover(pub u64);
 
 impl Rover {

@@ -8,7 +8,7 @@ use crate::platform::Platform;
 use crate::platform::deal::{Deal, Want};
 use crate::platform::team::{Team, Warp};
 use crate::policy::LONG_RUN_PAGES;
-use crate::summary::{Key, Summary, Sweep, Visit};
+use crate::summary::{Fit, Key, Summary, Sweep, Visit};
 
 impl<P: Platform> Pages<P> {
     /// The number of the heap's first page in the address space, which alignments count from.
@@ -38,19 +38,25 @@ impl<P: Platform> Pages<P> {
             Run::NONE,
         );
         let key = Key(team.max(sweep.key_for(want).0));
-        sweep.step(team, Summary(self.0, Tree::Runs), key, |leaf| {
-            let (visit, place) = self.deal_runs(team, leaf, want);
-            if let Some(first) = place {
-                run = self.claim_at(first, request);
-            }
-            // Other claims take no lock.
-            let has_lost = place.is_some() & (run.pages == 0);
-            if team.any(has_lost) {
-                Visit::BLOCKED
-            } else {
-                visit
-            }
-        });
+        sweep.step(
+            team,
+            Summary::of(self.0, Tree::Runs),
+            key,
+            Fit::Any,
+            |leaf| {
+                let (visit, place) = self.deal_runs(team, leaf, want);
+                if let Some(first) = place {
+                    run = self.claim_at(first, request);
+                }
+                // Other claims take no lock.
+                let has_lost = place.is_some() & (run.pages == 0);
+                if team.any(has_lost) {
+                    Visit::BLOCKED
+                } else {
+                    visit
+                }
+            },
+        );
         run
     }
 

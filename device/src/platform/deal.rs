@@ -31,40 +31,28 @@ impl Want {
     }
 }
 
-/// The lanes in falling order of a length that each has.
-#[derive(Clone, Copy)]
-pub struct LineUp {
-    /// The sum of the lengths before the caller's.
-    pub offset: u32,
-    pub total: u32,
-}
-
-impl LineUp {
-    /// It takes a step for each distinct length.
-    #[inline(always)]
-    pub fn of(team: impl Team, length: u32) -> Self {
-        let group = team.matching(length);
-        let ahead = group.below(team.lane());
-        let mut it = Self {
-            offset: ahead.count() * length,
-            total: 0,
-        };
-        let mut leaders = team.ballot(ahead.is_empty() & (length != 0));
-        while !leaders.is_empty() {
-            let other = team.shuffle(length, leaders.highest());
-            let lanes = team.ballot(length == other);
-            if other > length {
-                it.offset += other * lanes.count();
-            }
-            it.total += other * lanes.count();
-            leaders = leaders.below(leaders.highest());
-        }
-        it
+/// The sum of the lengths that come before the caller's, with the lanes in falling order of length.
+/// It takes a step for each distinct one.
+#[inline(always)]
+pub fn offset_in_line(team: impl Team, length: u32) -> u32 {
+    let mut offset = team.rank(team.matching(length)) * length;
+    let mut longest = team.max(length);
+    while longest != 0 {
+        let of_longest = team.sum(if length == longest { length } else { 0 });
+        offset += if length < longest { of_longest } else { 0 };
+        longest = team.max(if length < longest { length } else { 0 });
     }
+    offset
 }
 
-/// A lane's number goes beside a length, so that one maximum picks both.
+/// Of a place or a length. The rest of a word breaks ties, so that one maximum picks a winner.
+const PLACE_BITS: u32 = 22;
 const LANE_BITS: u32 = 5;
+
+/// In place of what would be left of a stretch, if none was long enough.
+pub const NO_FIT: u32 = u32::MAX >> PLACE_BITS;
+/// Stretches of which at least this would be left fit equally badly, and the lowest is taken.
+const MOST_LEFT: u32 = NO_FIT - 1;
 
 /// One lane's part in a deal. Each lane may offer stretches, and each may take room from any.
 pub struct Deal {
@@ -74,7 +62,7 @@ pub struct Deal {
     tolerance: u32,
     /// Where the lane's room starts, once it has some.
     pub place: Option<u32>,
-    /// The least that would have been left of a stretch that the lane declined.
+    /// The least that would have been left of a stretch that the lane declined, or [`NO_FIT`].
     pub least_declined: u32,
     /// The longest that is left of the lane's own stretches.
     pub longest_left: u32,
@@ -86,9 +74,9 @@ impl Deal {
         Self {
             want,
             origin,
-            tolerance,
+            tolerance: tolerance.min(MOST_LEFT),
             place: None,
-            least_declined: u32::MAX,
+            least_declined: NO_FIT,
             longest_left: 0,
         }
     }
@@ -126,7 +114,7 @@ impl Deal {
     ) -> Range<u32> {
         let mut own = 0..0;
         loop {
-            let too_short = !team.max(!self.wanted().length.wrapping_sub(1));
+            let too_short = team.min(self.wanted().length.wrapping_sub(1));
             let mut has_offer = false;
             while !has_offer && (to_measure || too_short != u32::MAX) {
                 self.longest_left = self.longest_left.max(own.end - own.start);
@@ -142,51 +130,44 @@ impl Deal {
 
     /// Longest first, each lane that waits takes the start of the stretch that it fits best. It
     /// takes a step for each of those lanes.
+    ///
+    /// A step has no branch and no warp operation but maxima, whose masks share one cheap check.
     #[inline(always)]
     fn round(&mut self, team: impl Team, own: &mut Range<u32>) {
-        let (lane, mut length) = (team.lane(), self.wanted().length);
-        debug_assert!(length.max(own.end - own.start) < 1 << (31 - LANE_BITS));
-        if length > team.max(own.end - own.start) {
-            length = 0;
-        }
-        loop {
-            let longest = team.max(length << LANE_BITS | lane);
-            let taker = longest % 32;
+        let Want { length, slack } = self.wanted();
+        debug_assert!(length < 1 << PLACE_BITS && own.start <= 1 << PLACE_BITS);
+        let may_fit = length.wrapping_sub(1) < team.max(own.end - own.start);
+        let turn = (length << LANE_BITS | slack.count_ones()) << LANE_BITS | team.lane();
+        let turn = if may_fit { turn } else { 0 };
+        let (mut now, mut own_best) = (team.max(turn), u32::MAX);
+        while now != 0 {
+            let is_taker = turn == now;
             let want = Want {
-                length: longest >> LANE_BITS,
-                slack: team.shuffle(self.want.slack, taker),
+                length: now >> (2 * LANE_BITS),
+                slack: !(u32::MAX << ((now >> LANE_BITS) % 32)),
             };
-            if want.length == 0 {
-                break;
-            }
-            let tolerance = team.shuffle(self.tolerance, taker);
+            now = team.max(if turn < now { turn } else { 0 });
+            let tolerance = team.max(if is_taker { self.tolerance } else { 0 });
             let place = want.aligned(own.start, self.origin);
-            let bid = match place + want.length <= own.end {
-                true => (own.end - own.start - want.length) << LANE_BITS | lane,
-                false => u32::MAX,
+            let left = (own.end - own.start)
+                .wrapping_sub(want.length)
+                .min(MOST_LEFT);
+            let bid = if place + want.length <= own.end {
+                left << PLACE_BITS | place
+            } else {
+                u32::MAX
             };
-            let best = !team.max(!bid);
-            let (giver, left) = (best % 32, best >> LANE_BITS);
-            if lane == taker {
-                length = 0;
-            }
-            if best == u32::MAX {
-                continue;
-            }
-            let given = team.shuffle(place, giver);
-            if left > tolerance {
-                if lane == taker {
-                    self.least_declined = self.least_declined.min(left);
-                }
-                continue;
-            }
-            if lane == taker {
-                self.place = Some(given);
-            }
-            if lane == giver {
+            let best = team.min(bid);
+            own_best = if is_taker { best } else { own_best };
+            if (bid == best) & (best >> PLACE_BITS <= tolerance) {
                 self.longest_left = self.longest_left.max(place - own.start);
                 own.start = place + want.length;
             }
+        }
+        if own_best >> PLACE_BITS <= self.tolerance {
+            self.place = Some(own_best % (1 << PLACE_BITS));
+        } else {
+            self.least_declined = self.least_declined.min(own_best >> PLACE_BITS);
         }
     }
 }

@@ -137,10 +137,30 @@ pub trait Platform: Copy {
             }
         }
     }
+    /// The sum of the values that the lanes passed.
+    #[inline(always)]
+    fn sum(self, lanes: LaneMask, value: u32) -> u32 {
+        let (mut rest, mut sum) = (self.ballot(lanes, value != 0), 0);
+        while !rest.is_empty() {
+            let some = self.shuffle(lanes, value, rest.highest());
+            let alike = self.ballot(lanes, value == some);
+            (rest.0, sum) = (rest.0 & !alike.0, sum + some * alike.count());
+        }
+        sum
+    }
     /// Orders each lane's earlier accesses before every lane's later ones.
     fn sync(self, lanes: LaneMask);
 
     fn load(self, word: Word, order: Ordering) -> u64;
+    /// A relaxed load if `is_needed`, and otherwise zero. Several can be in flight together.
+    #[inline(always)]
+    fn load_if(self, is_needed: bool, word: Word) -> u64 {
+        if is_needed {
+            self.load(word, Ordering::Relaxed)
+        } else {
+            0
+        }
+    }
     fn store(self, word: Word, value: u64, order: Ordering);
     /// Relaxed stores of `value`, `value + step` and so on to `count` words, at least one,
     /// that are each two cache lines after the last.
@@ -201,6 +221,11 @@ pub trait Platform: Copy {
     fn thread_id(self) -> ThreadId;
     /// A number that tells this launch from others.
     fn launch_id(self) -> u32 {
+        0
+    }
+
+    /// About how many warps the launch has, as a power of two. Only a hint.
+    fn launch_scale(self) -> u32 {
         0
     }
 

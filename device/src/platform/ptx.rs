@@ -78,6 +78,9 @@ mod warp {
         #[cfg(target_feature = "sm_80")]
         #[link_name = "llvm.nvvm.redux.sync.umax"]
         pub safe fn max(value: u32, lanes: u32) -> u32;
+        #[cfg(target_feature = "sm_80")]
+        #[link_name = "llvm.nvvm.redux.sync.add"]
+        pub safe fn sum(value: u32, lanes: u32) -> u32;
         #[link_name = "llvm.nvvm.bar.warp.sync"]
         pub safe fn sync(lanes: u32);
     }
@@ -195,6 +198,12 @@ impl Platform for Gpu {
         warp::max(value, operand(lanes))
     }
 
+    #[cfg(target_feature = "sm_80")]
+    #[inline(always)]
+    fn sum(self, lanes: LaneMask, value: u32) -> u32 {
+        warp::sum(value, operand(lanes))
+    }
+
     #[inline(always)]
     fn sync(self, lanes: LaneMask) {
         warp::sync(operand(lanes));
@@ -209,6 +218,15 @@ impl Platform for Gpu {
             }
             _ => ptx!(reg64 u64, "ld.acquire.gpu.global.u64 {0}, [{1}];", in(reg64) at),
         }
+    }
+
+    /// With a predicate, since loads behind branches are made one after another.
+    #[inline(always)]
+    fn load_if(self, is_needed: bool, word: Word) -> u64 {
+        ptx!(reg64 u64,
+            "{{ .reg .pred needed; .reg .u64 value; setp.ne.u32 needed, {2}, 0; mov.u64 value, 0;
+                @needed ld.relaxed.gpu.global.u64 value, [{1}]; mov.u64 {0}, value; }}",
+            in(reg64) self.address(word), in(reg32) u32::from(is_needed))
     }
 
     #[inline(always)]
@@ -357,6 +375,13 @@ impl Platform for Gpu {
     #[inline(always)]
     fn launch_id(self) -> u32 {
         ptx!(reg64 u64, "mov.u64 {0}, %gridid;", options(pure, nomem, nostack)) as u32
+    }
+
+    #[inline(always)]
+    fn launch_scale(self) -> u32 {
+        let threads = special!("ntid.x") * special!("ntid.y") * special!("ntid.z");
+        let rows = special!("nctaid.y") * special!("nctaid.z");
+        (threads / 32 | 1).ilog2() + (special!("nctaid.x") | 1).ilog2() + (rows | 1).ilog2()
     }
 
     /// Adding a half keeps the true ratio 2^-21 of itself away from any integer. The reciprocal

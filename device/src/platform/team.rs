@@ -13,7 +13,13 @@ pub trait Team: Copy {
     fn matching(self, key: u32) -> LaneMask;
     fn shuffle(self, value: u32, from: u32) -> u32;
     fn max(self, value: u32) -> u32;
+    fn sum(self, value: u32) -> u32;
     fn sync(self);
+
+    #[inline(always)]
+    fn min(self, value: u32) -> u32 {
+        !self.max(!value)
+    }
 
     #[inline(always)]
     fn any(self, vote: bool) -> bool {
@@ -118,6 +124,11 @@ impl<P: Platform> Team for Warp<P> {
     }
 
     #[inline(always)]
+    fn sum(self, value: u32) -> u32 {
+        self.0.sum(self.1, value)
+    }
+
+    #[inline(always)]
     fn sync(self) {
         self.0.sync(self.1);
     }
@@ -155,6 +166,11 @@ impl Team for Solo {
 
     #[inline(always)]
     fn max(self, value: u32) -> u32 {
+        value
+    }
+
+    #[inline(always)]
+    fn sum(self, value: u32) -> u32 {
         value
     }
 

@@ -108,7 +108,7 @@ impl<P: Platform> Slabs<P> {
             self.retire(head, after);
         } else if before.freed() == 0 {
             let leaf = head.0 / PAGES_A_SLAB_LEAF;
-            Summary(self.0, Tree::Slabs).raise_inlined(leaf, leaf);
+            Summary::of(self.0, Tree::Slabs).raise_inlined(leaf, leaf);
         }
     }
 

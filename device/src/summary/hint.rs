@@ -108,7 +108,7 @@ impl Hint {
 }
 
 /// The roots of all the trees, which one load reads at one moment.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Roots(pub u64);
 
 impl Roots {

@@ -5,51 +5,45 @@
 //! size. Only a thread that holds a node's lock, and has looked at all below it, lowers its hint.
 
 mod hint;
+mod probe;
 mod sweep;
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub use hint::{Hint, Key, Roots};
+pub use probe::Fit;
 pub use sweep::{Sweep, Visit};
 
-use crate::layout::{FAN_OUT, Geometry, HINTS_A_WORD, Tree, Word, bits};
+use crate::layout::{FAN_OUT, Geometry, HINTS_A_WORD, Tree, TreeShape, Word, global};
 use crate::platform::{Platform, Update};
-use crate::policy;
 
 const LEVEL_BITS: u32 = FAN_OUT.ilog2();
 /// Of a tree with a leaf for each of 2^22 pages.
-const MOST_DEPTH: u32 = 6;
+const MOST_DEPTH: usize = 6;
 
 /// Writes a tree in which every leaf may have any room.
 pub fn format(geometry: Geometry, tree: Tree, words: &mut [u64]) {
-    for level in 0..=geometry.depth(tree) {
-        for node in 0..geometry.leaves(tree).div_ceil(1 << (LEVEL_BITS * level)) {
-            let (word, shift) = geometry.hint(tree, level, node);
+    let shape = geometry.tree(tree);
+    for level in 0..=shape.depth() {
+        for node in 0..shape.leaves().div_ceil(1 << (LEVEL_BITS * level)) {
+            let (word, shift) = shape.hint(level, node);
             words[word.0 as usize] |= Hint::DIRTY << shift;
         }
     }
 }
 
-enum Probe {
-    Leaf(u32),
-    /// It came to leaves that other teams have.
-    Crowded,
-    /// It followed a hint that was too high.
-    Stale,
-}
-
 #[derive(Clone, Copy)]
-pub struct Summary<P>(pub P, pub Tree);
+pub struct Summary<P>(P, TreeShape);
 
 impl<P: Platform> Summary<P> {
     #[inline(always)]
-    fn geometry(self) -> Geometry {
-        self.0.descriptor().geometry
+    pub fn of(platform: P, tree: Tree) -> Self {
+        Self(platform, platform.descriptor().geometry.tree(tree))
     }
 
     #[inline(always)]
     fn place(self, level: u32, node: u32) -> (Word, u32) {
-        self.geometry().hint(self.1, level, node)
+        self.1.hint(level, node)
     }
 
     #[inline(always)]
@@ -59,7 +53,7 @@ impl<P: Platform> Summary<P> {
     }
 
     /// Tells searches of room that the caller has made under the leaves `first..=last`. For one
-    /// leaf it makes an update at each level, and at most as many loads for each of those.
+    /// leaf it makes at most a load and an update at each level.
     #[inline(never)]
     pub fn raise(self, first: u32, last: u32) {
         self.raise_inlined(first, last);
@@ -68,45 +62,52 @@ impl<P: Platform> Summary<P> {
     /// The same, for `Slabs::settle`, which must call nothing.
     #[inline(always)]
     pub fn raise_inlined(self, first: u32, last: u32) {
-        debug_assert!(first <= last && last < self.geometry().leaves(self.1));
-        let (depth, mut level) = (self.geometry().depth(self.1), 0);
+        debug_assert!(first <= last && last < self.1.leaves());
+        let path = self.read_path(last);
+        // Pairs with the acquires in `lock_node`: a holder sees the room, or finds the node dirty
+        // again. So does the fence before each higher level.
+        self.0.fence(Release);
+        let was_open = self.is_open(path, last);
+        let (mut level, mut first, mut last) = (0, first, last);
         loop {
-            // Pairs with the acquires in `lock_node`: a holder sees the room, or finds the node
-            // dirty again.
-            self.0.fence(Release);
-            let [mut node, end] = [first, last].map(|leaf| leaf >> (LEVEL_BITS * level));
             // Whoever made a node dirty does the same above it, but may be slow about it.
-            let mut is_known = node / FAN_OUT == end / FAN_OUT;
-            while node <= end {
+            let (mut node, mut is_known) = (first, was_open & (first / FAN_OUT == last / FAN_OUT));
+            while node <= last {
                 let (word, shift) = self.place(level, node);
-                let count = (end - node).min(!node % HINTS_A_WORD) + 1;
+                let count = (last - node).min(!node % HINTS_A_WORD) + 1;
                 let dirty = Hint::all_dirty(count) << shift;
                 is_known &= self.0.fetch(word, Update::Or(dirty), Relaxed) & dirty == dirty;
                 node += count;
             }
-            if level == depth || is_known && self.is_path_open(last, depth) {
+            if is_known || level == self.1.depth() {
                 return;
             }
-            level += 1;
+            (level, first, last) = (level + 1, first / FAN_OUT, last / FAN_OUT);
+            self.0.fence(Release);
         }
     }
 
-    /// Whether every ancestor of `leaf` admits every search, or does after a short wait. The loads
-    /// are in flight together.
+    /// The words that hold the root and the other ancestors of `leaf`, in flight together.
     #[inline(always)]
-    fn is_path_open(self, leaf: u32, depth: u32) -> bool {
-        let is_open = |level: u32| {
-            level > depth || (self.load(level, leaf >> (LEVEL_BITS * level))).admits(Key::UNKNOWN)
-        };
-        let mut looks = 0;
-        while !(1..=MOST_DEPTH).fold(true, |all, level| all & is_open(level)) {
-            looks += 1;
-            if looks >= policy::PATH_LOOKS {
-                return false;
+    fn read_path(self, leaf: u32) -> [u64; MOST_DEPTH] {
+        core::array::from_fn(|level| match level as u32 {
+            0 => self.0.load(global::ROOTS, Relaxed),
+            level => {
+                let word = self.1.word_below_root(level, leaf >> (LEVEL_BITS * level));
+                self.0.load_if(level < self.1.depth(), word)
             }
-            self.0.back_off(looks);
-        }
-        true
+        })
+    }
+
+    /// Whether every hint on that `path` admits every search.
+    #[inline(always)]
+    fn is_open(self, path: [u64; MOST_DEPTH], leaf: u32) -> bool {
+        let is_open = |word, shift| Hint::within(word, shift).admits(Key::UNKNOWN);
+        let root = is_open(path[0], self.place(self.1.depth(), 0).1);
+        (1..MOST_DEPTH as u32).fold(root, |all, level| {
+            let shift = 64 / HINTS_A_WORD * ((leaf >> (LEVEL_BITS * level)) % HINTS_A_WORD);
+            all & (is_open(path[level as usize], shift) | (level >= self.1.depth()))
+        })
     }
 
     /// Locks a leaf and leaves its hint as it is, until [`Summary::unlock`].
@@ -137,7 +138,7 @@ impl<P: Platform> Summary<P> {
         if hint.is_dirty() {
             let (word, shift) = self.place(level, node);
             self.0
-                .fetch(word, Update::Xor(hint.cleaning() << shift), AcqRel);
+                .fetch(word, Update::Xor(hint.cleaning() << shift), Acquire);
         }
         Some(hint.bound())
     }
@@ -154,12 +155,14 @@ impl<P: Platform> Summary<P> {
     /// The hints of the group that `node` is in.
     #[inline(always)]
     fn read_group(self, level: u32, node: u32) -> [u64; 4] {
-        let first = self.place(level, node & !(FAN_OUT - 1)).0;
-        let nodes = ((self.geometry().leaves(self.1) - 1) >> (LEVEL_BITS * level)) + 1;
-        [0, 1, 2, 3].map(|index| match index * HINTS_A_WORD < nodes {
-            true => self.0.load(Word(first.0 + index), Relaxed),
-            false => 0,
-        })
+        let first = self.1.word_below_root(level, node & !(FAN_OUT - 1));
+        let load = |index| {
+            self.0.load_if(
+                index * HINTS_A_WORD < self.1.leaves(),
+                Word(first.0 + index),
+            )
+        };
+        [load(0), load(1), load(2), load(3)]
     }
 
     /// Lowers a node that admits `key` to the greatest of its children, unless another thread is
@@ -181,41 +184,11 @@ impl<P: Platform> Summary<P> {
         }
     }
 
-    /// A leaf that admits `key` and is not locked, at random among about the lowest 2^`spread`. It
-    /// reads a group of nodes at each level, and may miss.
-    #[inline(never)]
-    fn probe(self, key: Key, spread: u32, mut random: u32) -> Probe {
-        let (mut level, mut node) = (self.geometry().depth(self.1), 0);
-        while level != 0 {
-            level -= 1;
-            let (admitting, locked) =
-                Hint::compare_group(self.read_group(level, node * FAN_OUT), key);
-            if admitting == 0 {
-                self.refresh(level + 1, node, key);
-                return Probe::Stale;
-            }
-            let mut choices = admitting & !(if level == 0 { locked } else { 0 });
-            if choices == 0 {
-                return Probe::Crowded;
-            }
-            let span = 1 << spread.saturating_sub(LEVEL_BITS * level).min(LEVEL_BITS);
-            random = bits::scatter(random);
-            for _ in 0..bits::within(random, choices.count_ones().min(span)) {
-                choices &= choices - 1;
-            }
-            node = node * FAN_OUT + choices.trailing_zeros();
-        }
-        Probe::Leaf(node)
-    }
-
     /// The first leaf from `from` on whose hint admits `key`. It reads a group of nodes at each
     /// level, and two more for each node whose hint it finds too high and lowers.
     #[inline(never)]
     pub fn find(self, mut from: u32, key: Key) -> Option<u32> {
-        let (leaves, depth) = (
-            self.geometry().leaves(self.1),
-            self.geometry().depth(self.1),
-        );
+        let (leaves, depth) = (self.1.leaves(), self.1.depth());
         if depth == 0 {
             return (from == 0 && self.load(0, 0).admits(key)).then_some(0);
         }

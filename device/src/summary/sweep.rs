@@ -1,6 +1,7 @@
 //! A team's way round the leaves of a summary tree.
 
-use super::{Key, Probe, Summary};
+use super::probe::Probe;
+use super::{Fit, Key, Summary};
 use crate::layout::{Tree, bits};
 use crate::platform::Platform;
 use crate::platform::deal::Want;
@@ -27,21 +28,21 @@ impl Visit {
 /// heap stays free, and once it has met another team it *jumps* for a while, to random leaves in
 /// a span that widens with each collision.
 ///
-/// Every lane of the team holds the same value.
+/// Every lane of the team holds the same value. It is small, since it lives on each lane's stack.
 #[derive(Clone, Copy)]
 pub struct Sweep {
     /// Counted on past the last leaf, when the lap goes round.
     next: u32,
     start: u32,
     /// Locked leaves met in this call, and how many of those since the last visit.
-    collisions: u32,
-    pub in_a_row: u32,
-    jumps: u32,
+    collisions: u8,
+    in_a_row: u8,
+    jumps: u8,
     /// Visits that left room long enough for the key, which no lane could use.
-    misfits: u32,
-    key: Key,
+    misfits: u8,
+    key: u16,
     /// The least key for which a whole lap has been made.
-    lapped: Key,
+    lapped: u16,
 }
 
 /// In place of a leaf, or of its bound, if another team has it.
@@ -57,14 +58,31 @@ impl Sweep {
         in_a_row: 0,
         jumps: 0,
         misfits: 0,
-        key: Key::NONE,
-        lapped: Key::UNKNOWN,
+        key: Key::NONE.0 as u16,
+        lapped: Key::UNKNOWN.0 as u16,
     };
+
+    /// How often another thread was in the way.
+    #[inline(always)]
+    pub fn collisions(&self) -> u32 {
+        self.collisions.into()
+    }
+
+    /// The same, since the last visit or [`Sweep::forget_crowd`].
+    #[inline(always)]
+    pub fn collisions_in_a_row(&self) -> u32 {
+        self.in_a_row.into()
+    }
+
+    #[inline(always)]
+    pub fn forget_crowd(&mut self) {
+        self.in_a_row = 0;
+    }
 
     /// What a lane should look for: in the end, only room that suits it wherever it starts.
     #[inline(always)]
-    pub fn key_for(self, want: Want) -> Key {
-        if self.misfits < policy::MISALIGNED_VISITS || want.length == 0 {
+    pub fn key_for(&self, want: Want) -> Key {
+        if u32::from(self.misfits) < policy::MISALIGNED_VISITS || want.length == 0 {
             Key::of(want.length)
         } else {
             Key::above(want.length + want.slack)
@@ -72,36 +90,42 @@ impl Sweep {
     }
 
     #[inline(always)]
-    pub fn has_lapped(self, key: Key) -> bool {
-        key >= self.lapped
+    pub fn has_lapped(&self, key: Key) -> bool {
+        key.0 >= self.lapped.into()
     }
 
     #[inline(always)]
     pub fn forget_laps(&mut self) {
-        (self.key, self.lapped) = (Key::NONE, Key::UNKNOWN);
+        (self.key, self.lapped) = (Self::NEW.key, Self::NEW.lapped);
     }
 
     /// Has the team `look` under the next leaf while it holds the lock, if there is a leaf and it
-    /// can be locked. A new key starts a new lap.
+    /// can be locked. A new key starts a new lap. Returns whether the hints led to any leaf.
     #[inline(always)]
     pub fn step<P: Platform>(
         &mut self,
         team: Warp<P>,
         summary: Summary<P>,
         key: Key,
+        fit: Fit,
         look: impl FnOnce(u32) -> Visit,
-    ) {
-        if key != self.key {
-            (self.key, self.next) = (key, self.start);
+    ) -> bool {
+        if key.0 != self.key.into() {
+            (self.key, self.next) = (key.0 as u16, self.start);
         }
-        let is_jumping = (self.collisions != 0 || 0 != 0) && self.jumps < policy::MOST_JUMPS;
+        let spread = policy::jump_spread(
+            self.collisions(),
+            summary.0.launch_scale(),
+            summary.1.is(Tree::Holes),
+        );
+        let is_jumping = spread != 0 && u32::from(self.jumps) < policy::MOST_JUMPS;
         let leaf = if is_jumping {
-            self.jump(team, summary)
+            self.jump(team, summary, fit, spread)
         } else {
             self.next_of_lap(team, summary)
         };
         if leaf == NO_LEAF {
-            return;
+            return false;
         }
         let held = team.by_leader(|| {
             match leaf == LOCKED || !is_jumping && summary.load(0, leaf).is_locked() {
@@ -119,24 +143,31 @@ impl Sweep {
                 summary.lower_node(0, leaf, Key(held), visit.left);
             }
         }
-        self.misfits +=
-            u32::from((key..Key::UNKNOWN).contains(&visit.left) & (visit.next != Some(leaf)));
+        let is_misfit = (key..Key::UNKNOWN).contains(&visit.left) & (visit.next != Some(leaf));
+        self.misfits = self.misfits.saturating_add(is_misfit.into());
         if let Some(next) = visit.next {
-            let leaves = summary.geometry().leaves(summary.1);
-            self.in_a_row = 0;
-            return self.move_to(self.turn(leaves) + next.min(leaves), leaves);
+            let leaves = summary.1.leaves();
+            self.forget_crowd();
+            self.move_to(self.turn(leaves) + next.min(leaves), leaves);
+        } else {
+            self.collisions = self.collisions.saturating_add(1);
+            self.in_a_row = self.in_a_row.saturating_add(1);
+            if self.collisions_in_a_row() > policy::HASTY_COLLISIONS {
+                summary.0.back_off(self.collisions_in_a_row());
+            }
         }
-        (self.collisions, self.in_a_row) = (self.collisions + 1, self.in_a_row + 1);
-        if self.in_a_row > policy::HASTY_COLLISIONS {
-            summary.0.back_off(self.in_a_row);
-        }
+        true
     }
 
     #[inline(always)]
     fn next_of_lap<P: Platform>(&mut self, team: Warp<P>, summary: Summary<P>) -> u32 {
-        let leaves = summary.geometry().leaves(summary.1);
+        let leaves = summary.1.leaves();
         let turn = self.turn(leaves);
-        let leaf = team.by_leader(|| summary.find(self.next - turn, self.key).unwrap_or(leaves));
+        let leaf = team.by_leader(|| {
+            summary
+                .find(self.next - turn, Key(self.key.into()))
+                .unwrap_or(leaves)
+        });
         self.move_to(turn + leaf, leaves);
         if leaf < leaves && self.next < self.start + leaves {
             leaf
@@ -147,17 +178,21 @@ impl Sweep {
 
     /// Starts the lap afresh at a random leaf.
     #[inline(always)]
-    fn jump<P: Platform>(&mut self, team: Warp<P>, summary: Summary<P>) -> u32 {
+    fn jump<P: Platform>(
+        &mut self,
+        team: Warp<P>,
+        summary: Summary<P>,
+        fit: Fit,
+        spread: u32,
+    ) -> u32 {
         self.jumps += 1;
-        let spread = policy::jump_spread(self.collisions, summary.1 == Tree::Holes);
-        let random = bits::scatter(summary.0.seed())
-            ^ bits::scatter(self.jumps << 8 ^ self.start << 16)
-            ^ summary.0.launch_id();
-        let leaf = team.by_leader(|| match summary.probe(self.key, spread, random) {
+        let salt = u32::from(self.jumps) ^ summary.0.launch_id() << 6 ^ self.start << 16;
+        let random = bits::scatter(bits::scatter(summary.0.seed()) ^ salt);
+        let leaf = match summary.probe(team, Key(self.key.into()), fit, spread, random) {
             Probe::Leaf(leaf) => leaf,
             Probe::Crowded => LOCKED,
             Probe::Stale => NO_LEAF,
-        });
+        };
         if leaf < NO_LEAF {
             (self.start, self.next) = (leaf, leaf);
         }
@@ -165,7 +200,7 @@ impl Sweep {
     }
 
     #[inline(always)]
-    fn turn(self, leaves: u32) -> u32 {
+    fn turn(&self, leaves: u32) -> u32 {
         if self.next < leaves { 0 } else { leaves }
     }
 

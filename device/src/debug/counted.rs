@@ -32,6 +32,9 @@ impl<P: Platform> Counted<P> {
             leaders = leaders.below(leaders.highest());
         }
         if leads {
+            if is_in && bytes > self.0.load(global::LARGEST_BLOCK, Relaxed) {
+                self.0.post(global::LARGEST_BLOCK, Update::Max(bytes));
+            }
             // Runs of pages all go in the row after the last class.
             let class = if bytes & (geometry.page_bytes() - 1) == 0 {
                 Class(geometry.classes)

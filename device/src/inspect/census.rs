@@ -27,7 +27,8 @@ const LATEST_REFUSAL: u32 = 5;
 const LARGEST_HOLE: u32 = 6;
 /// The pages of the blocks above every class.
 const LARGE_PAGES: u32 = 7;
-const SUMMARY_WORDS: u32 = 8;
+const LARGEST_BLOCK: u32 = 8;
+const SUMMARY_WORDS: u32 = 10;
 
 /// Atomics on one word queue, and a heap may hold a single class.
 const STRIPES: u32 = 8;
@@ -130,6 +131,10 @@ impl Census {
         if item == 0 {
             post(PEAK, Merge::Add(metadata.word(global::PEAK)));
             post(PEAK_DEMAND, Merge::Add(metadata.word(global::PEAK_DEMAND)));
+            post(
+                LARGEST_BLOCK,
+                Merge::Add(metadata.word(global::LARGEST_BLOCK)),
+            );
             post(GAPS, Merge::Add(metadata.gaps().into()));
             post(MISUSES, Merge::Add(metadata.misuses()));
             let largest = metadata.word(global::LARGEST_REFUSAL);
@@ -265,6 +270,11 @@ impl Census {
     /// In a counted heap, the most bytes of slots that were ever held at once.
     pub fn peak_demand(self, words: &[u64]) -> u64 {
         words[PEAK_DEMAND as usize]
+    }
+
+    /// In a counted heap, the largest block that was ever asked for.
+    pub fn largest_block(self, words: &[u64]) -> u64 {
+        words[LARGEST_BLOCK as usize]
     }
 
     /// The size of the largest refused request that was above every class.

@@ -35,6 +35,8 @@ pub const PEAK: Word = Word(4 * ROW);
 /// In a counted heap, the bytes of the blocks that are held, and the most that they ever were.
 pub const DEMAND: Word = Word(4 * ROW + 1);
 pub const PEAK_DEMAND: Word = Word(3 * ROW + 5);
+/// In a counted heap, the largest block that was ever asked for.
+pub const LARGEST_BLOCK: Word = Word(3 * ROW + 15);
 /// Places of the quarantine ever taken, and blocks that have entered and left it.
 pub const QUARANTINE_TICKET: Word = Word(4 * ROW + 2);
 pub const ADMITTED: Word = Word(4 * ROW + 3);

@@ -2,7 +2,7 @@
 //!
 //! Each layer uses only those before it, and `tests/layers.rs` holds it to that: `policy`,
 //! `layout`, `platform`, `mailbox`, `summary`, `pages`, `slabs`, `mixed`, `cursors`, `reclaim`,
-//! `heap`, `debug`, `api`, `inspect`, `abi`.
+//! `heap`, `debug`, `api`, `inspect`, `thread`, `abi`.
 #![no_std]
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 #![cfg_attr(
@@ -31,11 +31,13 @@ mod policy;
 mod reclaim;
 mod slabs;
 mod summary;
+mod thread;
 
 #[cfg(target_arch = "nvptx64")]
 pub use abi::global_alloc::WarpHeap;
 pub use layout::Options;
 pub use mailbox::Faults;
+pub use thread::{thread_count, thread_index};
 
 /// What warpheap's own crates share. It changes with any release.
 #[doc(hidden)]
@@ -57,6 +59,9 @@ pub mod internal {
     #[cfg(target_arch = "nvptx64")]
     pub use crate::platform::ptx::Gpu;
     pub use crate::platform::{LaneMask, Platform, ThreadId, Update, team};
+    pub use crate::thread::Place;
+    #[cfg(not(target_arch = "nvptx64"))]
+    pub use crate::thread::machine::set_place_source;
 
     /// What `install!` expands to, and what its panic handler leaves for the host.
     pub mod install {

@@ -3,6 +3,7 @@
 use warpheap_device::internal::{Census, Geometry, Mailbox, Metadata};
 
 pub use crate::cuda::Witness;
+pub use crate::later::later_refusals;
 use crate::report::{self, Extent};
 use crate::snapshot::census_of;
 pub use crate::snapshot::{Holdings, Origin, new_epoch, parts_of, snapshot};

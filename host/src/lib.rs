@@ -11,6 +11,7 @@ mod cuda;
 mod error;
 #[doc(hidden)]
 pub mod internal;
+mod later;
 mod placement;
 mod refusal;
 mod report;

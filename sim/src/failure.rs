@@ -1,7 +1,9 @@
-//! Why a launch did not finish.
+//! Why a launch failed.
 
-/// A launch that did not finish, with the seed that replays it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+use std::fmt;
+
+/// A launch that failed, with the seed that replays it. It prints as a sentence, under `{:?}` too.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("simulated launch failed at step {step} of seed {seed}: {cause}")]
 #[non_exhaustive]
 pub struct Failure {
@@ -13,7 +15,14 @@ pub struct Failure {
     pub cause: Cause,
 }
 
-/// What stopped a launch.
+// `unwrap` prints this form.
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// What went wrong in a launch.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Cause {
@@ -32,4 +41,7 @@ pub enum Cause {
     /// Threads still run, but none gets anywhere.
     #[error("no thread is making progress\n{0}")]
     NoProgress(String),
+    /// Misuse, a refused request or damage, as the host of a GPU would be told of it.
+    #[error(transparent)]
+    Heap(warpheap_host::Error),
 }

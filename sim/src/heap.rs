@@ -1,17 +1,20 @@
 //! A heap in host memory, for simulated launches.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::ops::Range;
 
 use memmap2::{MmapOptions, MmapRaw};
 use warpheap_device::Options;
-use warpheap_device::internal::{Descriptor, Geometry, Mailbox, format, global};
+use warpheap_device::internal::{Descriptor, Geometry, Mailbox, format};
 use warpheap_host::Snapshot;
 use warpheap_host::internal::{Origin, new_epoch, snapshot};
 
-use crate::failure::Failure;
-use crate::launch::{Report, run_numbered};
+use crate::current::on_host;
+use crate::failure::{Cause, Failure};
+use crate::launch::{Launch, Report, Stop};
+use crate::regions::Region;
+use crate::reports::{History, Moment};
 use crate::schedule::Schedule;
 use crate::shape::Shape;
 use crate::thread::Thread;
@@ -29,11 +32,19 @@ pub struct SimHeap {
     bytes: u64,
     epoch: u64,
     metadata: MmapRaw,
-    pages: MmapRaw,
+    pages: Region,
     mailbox: MmapRaw,
     /// A launch's number steers the allocator, so each heap counts its own, and a seed replays.
     /// As a cell, it also keeps the metadata's cells from being shared between threads.
     launches: Cell<u32>,
+    pub(crate) history: RefCell<History>,
+    /// Whether reports stay in the mailbox, for a caller that takes them itself.
+    keeps_reports: bool,
+    /// Whether a `Vec` or `Box` was ever given a block of these pages.
+    has_lent: Cell<bool>,
+    is_running: Cell<bool>,
+    /// The changes that launches have made to the metadata.
+    pub(crate) updates: Cell<u64>,
 }
 
 fn map(bytes: u64) -> io::Result<MmapRaw> {
@@ -57,17 +68,20 @@ impl SimHeap {
     pub fn with_options(bytes: u64, options: Options) -> Self {
         let geometry =
             Geometry::for_heap(bytes).unwrap_or_else(|| panic!("no heap has {bytes} bytes"));
-        let heap = Self::with_layout(geometry, &[], options).expect("mapping the simulated heap");
+        let mut heap =
+            Self::with_layout(geometry, &[], options).expect("mapping the simulated heap");
+        heap.keeps_reports = false;
         heap.known_as(bytes)
     }
 
     /// Sets the size that snapshots give, which the layout alone only comes close to.
     #[doc(hidden)]
-    pub fn known_as(self, bytes: u64) -> Self {
-        Self { bytes, ..self }
+    pub fn known_as(mut self, bytes: u64) -> Self {
+        self.bytes = bytes;
+        self
     }
 
-    /// `gaps` are pages that are not the heap's.
+    /// `gaps` are pages that are not the heap's. Misuse fails no launch: see `take_mailbox`.
     #[doc(hidden)]
     pub fn with_layout(
         geometry: Geometry,
@@ -81,9 +95,16 @@ impl SimHeap {
             bytes: geometry.metadata_bytes() + u64::from(geometry.pages()) * geometry.page_bytes(),
             epoch: new_epoch(),
             metadata: map(geometry.metadata_bytes())?,
-            pages: map(geometry.span() + geometry.page_bytes() + REPEATABLE_ALIGN as u64)?,
+            pages: Region::new(map(geometry.span()
+                + geometry.page_bytes()
+                + REPEATABLE_ALIGN as u64)?),
             mailbox: map(size_of::<Mailbox>() as u64)?,
             launches: Cell::new(0),
+            history: RefCell::default(),
+            keeps_reports: true,
+            has_lent: Cell::new(false),
+            is_running: Cell::new(false),
+            updates: Cell::new(0),
         };
         heap.format();
         Ok(heap)
@@ -92,7 +113,8 @@ impl SimHeap {
     /// Runs `kernel` on every thread of `shape`.
     ///
     /// # Panics
-    /// With the seed and the cause, if the launch fails.
+    /// With the seed and the cause, if a thread panics, misuses a block, or is refused memory for a
+    /// collection, or if the launch can never end.
     #[track_caller]
     pub fn launch(
         &self,
@@ -113,19 +135,85 @@ impl SimHeap {
         schedule: impl Into<Schedule>,
         kernel: impl Fn(Thread<'_>),
     ) -> Result<Report, Failure> {
-        self.launches.update(|launches| launches.wrapping_add(1));
-        run_numbered(
-            self.launches.get(),
-            self.words(),
-            self.descriptor(),
-            shape.into(),
-            schedule.into(),
-            &kernel,
-        )
+        on_host(|| {
+            self.free_dropped()?;
+            self.launches.update(|launches| launches.wrapping_add(1));
+            self.run(shape.into(), schedule.into(), &kernel)
+        })
     }
 
-    /// Empties the heap and its mailbox.
+    pub(crate) fn run(
+        &self,
+        shape: Shape,
+        schedule: Schedule,
+        kernel: &dyn Fn(Thread<'_>),
+    ) -> Result<Report, Failure> {
+        let (id, words) = (self.launches.get(), self.words());
+        self.is_running.set(true);
+        let launch = Launch::new(id, words, self.descriptor(), shape, schedule);
+        let outcome = launch.run(kernel, &|stop| match stop {
+            _ if self.keeps_reports => None,
+            Stop::Trap => self.misuse(),
+            Stop::Refused => self.refusal(),
+            Stop::Panic(_) => None,
+        });
+        self.is_running.set(false);
+        let (report, seed) = (outcome.report, schedule.seed);
+        let step = report.steps;
+        let moment = Moment { seed, step };
+        self.has_lent.update(|earlier| earlier | outcome.has_lent);
+        self.updates.update(|sum| sum + report.counts.updates);
+        let mut failure = outcome.cause.map(|cause| moment.failure(cause));
+        {
+            let history = &mut *self.history.borrow_mut();
+            history.latest = moment;
+            history.stop = history.stop.take().or(failure.clone());
+        }
+        if !self.keeps_reports {
+            failure = failure.or(self.misuse().map(|it| moment.failure(Cause::Heap(it))));
+            self.collect(moment);
+        }
+        failure.map_or(Ok(report), Err)
+    }
+
+    /// Frees the blocks of collections that the test dropped between launches.
+    fn free_dropped(&self) -> Result<(), Failure> {
+        if self.is_running.get() || self.history.borrow().stop.is_some() {
+            return Ok(());
+        }
+        let blocks = self.pages.take_dropped();
+        if blocks.is_empty() {
+            return Ok(());
+        }
+        let freed = self.run_for_host(blocks.len() as u32, &|thread| {
+            let block = std::ptr::with_exposed_provenance_mut(blocks[thread.index()]);
+            // SAFETY: its owner has dropped it.
+            unsafe { thread.heap().free(block) }
+        });
+        freed.inspect_err(|failure| self.history.borrow_mut().stop = Some(failure.clone()))
+    }
+
+    /// Brings the heap to rest, or says why it cannot be.
+    pub(crate) fn settle(&self) -> Result<(), Failure> {
+        self.free_dropped()?;
+        self.history.borrow().stop.clone().map_or(Ok(()), Err)
+    }
+
+    /// Whether a collection may still point into the pages.
+    fn may_be_in_use(&self) -> bool {
+        self.has_lent.get() && (self.settle().is_err() || self.snapshot().stats().live_blocks != 0)
+    }
+
+    /// Frees every block, and forgets all failures. A `Vec` that the test still holds stays whole,
+    /// since the heap then moves to other addresses.
     pub fn reset(&mut self) {
+        if self.may_be_in_use() {
+            let fresh = map(self.pages.bytes() as u64).expect("mapping the simulated heap");
+            std::mem::replace(&mut self.pages, Region::new(fresh)).may_be_in_use = true;
+        }
+        self.pages.take_dropped();
+        self.has_lent.set(false);
+        self.history.take();
         // Writing only the words in use leaves the rest unmapped.
         self.words()
             .iter()
@@ -138,7 +226,11 @@ impl SimHeap {
 
     /// What is in the heap. A thread may ask in the middle of a launch.
     pub fn snapshot(&self) -> Snapshot {
-        snapshot(self.origin(), self.words())
+        on_host(|| {
+            // A failure is kept for `check`.
+            let _ = self.free_dropped();
+            snapshot(self.origin(), self.words())
+        })
     }
 
     pub(crate) fn origin(&self) -> Origin {
@@ -153,12 +245,7 @@ impl SimHeap {
     /// The addresses that blocks come from.
     pub fn addresses(&self) -> Range<usize> {
         let page_bytes = self.geometry.page_bytes() as usize;
-        let first = self
-            .pages
-            .as_mut_ptr()
-            .expose_provenance()
-            .next_multiple_of(REPEATABLE_ALIGN)
-            + page_bytes;
+        let first = self.pages.start().next_multiple_of(REPEATABLE_ALIGN) + page_bytes;
         first..first + self.geometry.pages() as usize * page_bytes
     }
 
@@ -171,21 +258,6 @@ impl SimHeap {
     #[doc(hidden)]
     pub fn metadata(&self) -> Vec<u64> {
         self.words().iter().map(Cell::get).collect()
-    }
-
-    /// What the device has reported, which is then cleared.
-    #[doc(hidden)]
-    pub fn take_mailbox(&self) -> Mailbox {
-        for latch in [global::REFUSAL_LATCH, global::MISUSE_LATCH] {
-            self.words()[latch.0 as usize].set(0);
-        }
-        // SAFETY: the map is aligned and large enough, and all zeroes is an empty mailbox.
-        unsafe {
-            self.mailbox
-                .as_mut_ptr()
-                .cast::<Mailbox>()
-                .replace(std::mem::zeroed())
-        }
     }
 
     #[doc(hidden)]
@@ -217,5 +289,15 @@ impl SimHeap {
             .iter()
             .zip(prefix)
             .for_each(|(word, value)| word.set(value));
+    }
+}
+
+impl Drop for SimHeap {
+    fn drop(&mut self) {
+        self.pages.may_be_in_use = if std::thread::panicking() {
+            self.has_lent.get()
+        } else {
+            self.may_be_in_use()
+        };
     }
 }

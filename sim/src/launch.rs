@@ -6,8 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
-use warpheap_device::internal::Descriptor;
+use warpheap_device::internal::{Descriptor, set_place_source};
 
+use crate::current::{self, Current};
 use crate::failure::{Cause, Failure};
 use crate::schedule::Schedule;
 use crate::scheduler::{Scheduler, Seat};
@@ -63,6 +64,25 @@ pub(crate) struct Launch<'a> {
     pub shape: Shape,
     pub descriptor: Descriptor,
     pub id: u32,
+    pub stop: Cell<Option<Stop>>,
+    /// Whether the global allocator has asked the heap for a block.
+    pub has_lent: Cell<bool>,
+}
+
+/// Why a lane ended its launch.
+pub(crate) enum Stop {
+    Panic(String),
+    /// The allocator trapped, which it does at misuse.
+    Trap,
+    /// A collection was refused memory that it cannot do without.
+    Refused,
+}
+
+/// How a launch ended.
+pub(crate) struct Outcome {
+    pub report: Report,
+    pub cause: Option<Cause>,
+    pub has_lent: bool,
 }
 
 /// Runs `kernel` on bare words of metadata, with no heap.
@@ -74,45 +94,59 @@ pub fn run(
     schedule: Schedule,
     kernel: &dyn Fn(Thread<'_>),
 ) -> Result<Report, Failure> {
-    run_numbered(1, metadata, descriptor, shape, schedule, kernel)
+    let launch = Launch::new(1, metadata, descriptor, shape, schedule);
+    let Outcome { report, cause, .. } = launch.run(kernel, &|_| None);
+    let (seed, step) = (schedule.seed, report.steps);
+    cause.map_or(Ok(report), |cause| Err(Failure { seed, step, cause }))
 }
 
-pub(crate) fn run_numbered(
-    id: u32,
-    metadata: &[Cell<u64>],
-    descriptor: Descriptor,
-    shape: Shape,
-    schedule: Schedule,
-    kernel: &dyn Fn(Thread<'_>),
-) -> Result<Report, Failure> {
-    let block_warps = (shape.block_threads() as usize).div_ceil(LANES);
-    let room = u64::from(schedule.resident_threads) / shape.block_threads();
-    let resident_blocks = room.max(1).min(shape.blocks()) as usize;
-    let scheduler = RefCell::new(Scheduler::new(schedule, resident_blocks * block_warps));
-    let launch = Launch {
-        id,
-        descriptor,
-        scheduler,
-        metadata,
-        shape,
-    };
-    let mut grid = Grid {
-        launch: &launch,
-        kernel,
-        lanes: (0..resident_blocks * block_warps * LANES)
-            .map(|_| None)
-            .collect(),
-        unfinished: vec![0; resident_blocks],
-        block_warps,
-        next_thread: 0,
-    };
-    let outcome = grid.run();
-    let report = launch.scheduler.borrow().report;
-    outcome.map(|()| report).map_err(|cause| Failure {
-        seed: schedule.seed,
-        step: report.steps,
-        cause,
-    })
+/// The error that the mailbox has for a stop.
+pub(crate) type Explain<'a> = &'a dyn Fn(&Stop) -> Option<warpheap_host::Error>;
+
+impl<'a> Launch<'a> {
+    pub fn new(
+        id: u32,
+        metadata: &'a [Cell<u64>],
+        descriptor: Descriptor,
+        shape: Shape,
+        schedule: Schedule,
+    ) -> Self {
+        let room = u64::from(schedule.resident_threads) / shape.block_threads();
+        let resident_blocks = room.max(1).min(shape.blocks()) as usize;
+        let warps = resident_blocks * block_warps(shape);
+        Self {
+            scheduler: RefCell::new(Scheduler::new(schedule, warps)),
+            metadata,
+            shape,
+            descriptor,
+            id,
+            stop: Cell::new(None),
+            has_lent: Cell::new(false),
+        }
+    }
+
+    pub fn run(&self, kernel: &dyn Fn(Thread<'_>), explain: Explain) -> Outcome {
+        set_place_source(current::place);
+        let (warps, block_warps) = (self.scheduler.borrow().warps.len(), block_warps(self.shape));
+        let mut grid = Grid {
+            launch: self,
+            kernel,
+            lanes: (0..warps * LANES).map(|_| None).collect(),
+            unfinished: vec![0; warps / block_warps],
+            block_warps,
+            next_thread: 0,
+        };
+        let cause = Current::NONE.during(|| grid.run(explain)).err();
+        Outcome {
+            report: self.scheduler.borrow().report,
+            cause,
+            has_lent: self.has_lent.get(),
+        }
+    }
+}
+
+fn block_warps(shape: Shape) -> usize {
+    (shape.block_threads() as usize).div_ceil(LANES)
 }
 
 struct Grid<'a> {
@@ -127,7 +161,7 @@ struct Grid<'a> {
 }
 
 impl Grid<'_> {
-    fn run(&mut self) -> Result<(), Cause> {
+    fn run(&mut self, explain: Explain) -> Result<(), Cause> {
         (0..self.unfinished.len()).for_each(|place| self.start_block(place));
         let scheduler = &self.launch.scheduler;
         loop {
@@ -137,18 +171,31 @@ impl Grid<'_> {
             let lane = self.lanes[seat]
                 .as_mut()
                 .expect("a ready lane has not ended");
-            match catch_unwind(AssertUnwindSafe(|| lane.resume(()))) {
-                Ok(CoroutineResult::Yield(())) => {}
-                Ok(CoroutineResult::Return(())) => self.end_lane(seat),
-                Err(payload) => {
-                    let first = scheduler.borrow().warps[seat / LANES].first_thread;
-                    let thread = first + (seat % LANES) as u64;
-                    return Err(Cause::Panic {
-                        thread,
-                        message: message_of(&*payload),
-                    });
+            let resumed = catch_unwind(AssertUnwindSafe(|| lane.resume(())));
+            Current::NONE.set();
+            let stop = match resumed {
+                Ok(CoroutineResult::Yield(())) => self.launch.stop.take(),
+                Ok(CoroutineResult::Return(())) => {
+                    self.end_lane(seat);
+                    None
                 }
+                Err(payload) => Some(Stop::Panic(message_of(&*payload))),
+            };
+            if let Some(stop) = stop {
+                return Err(explain(&stop).map_or_else(|| self.blame(seat, stop), Cause::Heap));
             }
+        }
+    }
+
+    fn blame(&self, seat: Seat, stop: Stop) -> Cause {
+        let first = self.launch.scheduler.borrow().warps[seat / LANES].first_thread;
+        Cause::Panic {
+            thread: first + (seat % LANES) as u64,
+            message: match stop {
+                Stop::Panic(message) => message,
+                Stop::Trap => "the kernel trapped".into(),
+                Stop::Refused => "an allocation failed".into(),
+            },
         }
     }
 
@@ -179,13 +226,15 @@ impl Grid<'_> {
         // SAFETY: the body borrows only what `self` does, and is never resumed after `self` drops.
         self.lanes[seat] = Some(unsafe {
             Coroutine::with_stack_unchecked(stack, move |yielder, ()| {
-                kernel(Thread(&Lane {
+                let lane = Lane {
                     launch,
                     yielder,
                     seat,
                     index,
                     work: Cell::default(),
-                }));
+                };
+                Current::of(&lane).set();
+                kernel(Thread(&lane));
             })
         });
     }
@@ -216,7 +265,7 @@ impl Drop for Grid<'_> {
     }
 }
 
-fn message_of(payload: &(dyn Any + Send)) -> String {
+pub(crate) fn message_of(payload: &(dyn Any + Send)) -> String {
     let text = payload.downcast_ref::<String>().map(String::as_str);
     text.or(payload.downcast_ref::<&str>().copied())
         .unwrap_or("(no message)")

@@ -6,22 +6,27 @@
 //! ```
 //! use warpheap_sim::SimHeap;
 //!
+//! warpheap_sim::install!();
+//!
+//! fn kernel() {
+//!     let digits = warpheap_device::thread_index().to_string();
+//!     assert!(digits.len() <= 3);
+//! }
+//!
 //! let heap = SimHeap::new(64 << 20);
 //! let (threads, seed) = (1000, 7);
-//! let report = heap.launch(threads, seed, |thread| {
-//!     let block = thread.heap().allocate(16 + thread.index(), 16);
-//!     assert!(!block.is_null());
-//!     // SAFETY: the block is this thread's.
-//!     unsafe { thread.heap().free(block) };
-//! });
-//! println!("{} atomic updates", report.counts.updates);
+//! heap.assert_no_leaks(|| heap.launch(threads, seed, |_| kernel()));
 //! ```
 #![warn(missing_docs)]
 
+mod allocator;
+mod current;
 mod failure;
 mod heap;
 mod launch;
 mod leaks;
+mod regions;
+mod reports;
 mod schedule;
 mod scheduler;
 mod shape;
@@ -29,11 +34,15 @@ mod thread;
 mod warp;
 mod work;
 
+#[doc(hidden)]
+pub use allocator::Installed;
+pub use current::on_host;
 pub use failure::{Cause, Failure};
 pub use heap::SimHeap;
 pub use launch::{Counts, Report, run};
 pub use schedule::Schedule;
 pub use shape::Shape;
 pub use thread::Thread;
+pub use warpheap_host::{Error, Faults, Leaks, Options};
 #[doc(hidden)]
 pub use work::Work;

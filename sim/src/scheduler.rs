@@ -40,8 +40,9 @@ impl Scheduler {
             schedule,
             rng: Rng::with_seed(schedule.seed),
             warps: (0..warps).map(|_| Warp::new(0, 0)).collect(),
-            ready: Vec::new(),
-            sleepers: BinaryHeap::new(),
+            // Neither may grow on a lane's stack, where memory comes from the simulated heap.
+            ready: Vec::with_capacity(warps * LANES),
+            sleepers: BinaryHeap::with_capacity(warps * LANES),
             clock: 0,
             last_progress: 0,
             deadlocked: None,

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering;
 use corosensei::Yielder;
 use warpheap_device::internal::{Descriptor, Heap, LaneMask, Platform, ThreadId, Update, Word};
 
-use crate::launch::{Counts, Launch};
+use crate::current::Current;
+use crate::launch::{Counts, Launch, Stop};
 use crate::scheduler::{Scheduler, Seat};
 use crate::warp::{Arrival, LANES, Operation};
 use crate::work::Work;
@@ -41,7 +42,7 @@ impl<'a> Thread<'a> {
     pub fn interleave(self) {
         let give_way = self.scheduler().access(self.0.seat, Location::caller());
         if give_way {
-            self.0.yielder.suspend(());
+            self.suspend();
         }
     }
 
@@ -51,12 +52,25 @@ impl<'a> Thread<'a> {
         self.0.work.take()
     }
 
+    /// Ends the launch with no unwinding, as a trap does.
+    pub(crate) fn stop(self, stop: Stop) -> ! {
+        self.0.launch.stop.set(Some(stop));
+        self.suspend();
+        unreachable!("a stopped launch resumes no lane")
+    }
+
+    fn suspend(self) {
+        let current = Current::get();
+        self.0.yielder.suspend(());
+        current.set();
+    }
+
     fn scheduler(self) -> RefMut<'a, Scheduler> {
         self.0.launch.scheduler.borrow_mut()
     }
 
     fn await_result(self) -> u32 {
-        self.0.yielder.suspend(());
+        self.suspend();
         self.scheduler().warps[self.0.seat / LANES].results[self.0.seat % LANES]
     }
 
@@ -177,11 +191,15 @@ impl Platform for Thread<'_> {
         self.scheduler().report.counts.fences += 1;
     }
 
+    fn trap(self) -> ! {
+        self.stop(Stop::Trap)
+    }
+
     #[track_caller]
     fn pause(self) {
         self.0.work.update(Work::after_pause);
         self.scheduler().pause(self.0.seat, Location::caller());
-        self.0.yielder.suspend(());
+        self.suspend();
     }
 
     fn warp_hint(self) -> u32 {
@@ -190,6 +208,12 @@ impl Platform for Thread<'_> {
 
     fn thread_id(self) -> ThreadId {
         self.0.launch.shape.id_of(self.0.index)
+    }
+
+    fn launch_scale(self) -> u32 {
+        (self.0.launch.shape.threads() / LANES as u64)
+            .max(1)
+            .ilog2()
     }
 
     fn launch_id(self) -> u32 {

@@ -2,7 +2,7 @@
 //!
 //! Each layer uses only those before it, and `tests/layers.rs` holds it to that: `policy`,
 //! `layout`, `platform`, `mailbox`, `summary`, `pages`, `slabs`, `mixed`, `cursors`, `reclaim`,
-//! `heap`, `debug`, `api`, `inspect`, `thread`, `abi`.
+//! `heap`, `debug`, `api`, `inspect`, `thread`, `rows`, `abi`.
 #![no_std]
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 #![cfg_attr(
@@ -29,6 +29,7 @@ mod pages;
 mod platform;
 mod policy;
 mod reclaim;
+mod rows;
 mod slabs;
 mod summary;
 mod thread;
@@ -37,6 +38,8 @@ mod thread;
 pub use abi::global_alloc::WarpHeap;
 pub use layout::Options;
 pub use mailbox::Faults;
+#[cfg(feature = "rows")]
+pub use rows::Rows;
 pub use thread::{thread_count, thread_index};
 
 /// What warpheap's own crates share. It changes with any release.
@@ -62,6 +65,10 @@ pub mod internal {
     pub use crate::thread::Place;
     #[cfg(not(target_arch = "nvptx64"))]
     pub use crate::thread::machine::set_place_source;
+
+    pub mod rows {
+        pub use crate::rows::{Row, pack};
+    }
 
     /// What `install!` expands to, and what its panic handler leaves for the host.
     pub mod install {

@@ -30,7 +30,7 @@ pub struct Place {
 
 #[cfg(target_arch = "nvptx64")]
 pub mod machine {
-    use super::Place;
+    use crate::thread::Place;
 
     macro_rules! xyz {
         ($name:literal) => {
@@ -71,7 +71,7 @@ pub mod machine {
 pub mod machine {
     use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-    use super::Place;
+    use crate::thread::Place;
 
     type Source = fn() -> Option<Place>;
 

@@ -2,6 +2,7 @@
 
 use warpheap_device::internal::{Census, Geometry, Mailbox, Metadata};
 
+pub use crate::cuda::RowTable;
 pub use crate::cuda::Witness;
 pub use crate::later::later_refusals;
 use crate::report::{self, Extent};

@@ -12,6 +12,7 @@ mod error;
 #[doc(hidden)]
 pub mod internal;
 mod later;
+mod packed;
 mod placement;
 mod refusal;
 mod report;
@@ -24,11 +25,13 @@ pub use address::DeviceAddress;
 #[doc(hidden)]
 pub use cuda::look_up as driver_function;
 pub use cuda::{Backing, Heap, HeapBuilder, Limits, Pending, StreamHandle};
+pub use cuda::{PackedOnDevice, Rows, RowsArgument};
 #[cfg(feature = "cudarc")]
 pub use cudarc;
 #[cfg(feature = "cust")]
 pub use cust;
 pub use error::{Error, Thread};
+pub use packed::{Packed, Then};
 pub use refusal::{Cause, LaterRefusals, Refusal};
 pub use snapshot::{ClassChange, Difference, LeakedBlock, Leaks, Snapshot, estimate_heap_size};
 pub use stats::{ClassStats, Stats};

@@ -11,7 +11,7 @@ use crate::thread_index;
 
 /// A word that kernels of other streams may be changing.
 #[repr(transparent)]
-struct Shared(UnsafeCell<u64>);
+pub struct Shared(UnsafeCell<u64>);
 
 impl Readable for Shared {
     fn read(&self) -> u64 {
@@ -27,7 +27,7 @@ impl Readable for Shared {
 
 /// # Safety
 /// The descriptor is that of a heap which outlives the kernel.
-unsafe fn metadata<'a>(heap: &Descriptor) -> Option<Metadata<'a, Shared>> {
+pub unsafe fn metadata<'a>(heap: &Descriptor) -> Option<Metadata<'a, Shared>> {
     let words = heap.geometry.metadata_bytes() as usize / size_of::<u64>();
     // SAFETY: the caller's contract.
     Metadata::new(heap.geometry, unsafe {

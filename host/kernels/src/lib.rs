@@ -12,6 +12,8 @@
 mod allocate;
 #[cfg(feature = "inspect")]
 mod inspect;
+#[cfg(feature = "inspect")]
+mod rows;
 #[cfg(feature = "takeover")]
 mod takeover;
 

@@ -25,4 +25,5 @@ pub use driver::{StreamHandle, look_up};
 pub use heap::Heap;
 pub use limits::Limits;
 pub use ordered::Pending;
+pub use ordered::rows::{PackedOnDevice, RowTable, Rows, RowsArgument};
 pub use witness::Witness;

@@ -3,6 +3,7 @@
 mod blocks;
 mod pending;
 mod queue;
+pub(super) mod rows;
 mod staging;
 
 pub use pending::Pending;

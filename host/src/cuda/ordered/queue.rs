@@ -25,6 +25,9 @@ pub(super) enum Kernel {
     Census,
     CheckBounds,
     Transfer,
+    MeasureRows,
+    OffsetRows,
+    CopyRows,
     AllocateEach,
     FreeEach,
     Audit,
@@ -124,7 +127,12 @@ impl StreamQueue {
     fn function(&self, kernel: Kernel, staging: &StagingBuffer) -> Result<Function, Error> {
         let Modules { inspect, allocate } = &mut *self.modules.lock();
         let module: &Module = match kernel {
-            Kernel::Census | Kernel::CheckBounds | Kernel::Transfer => match inspect {
+            Kernel::Census
+            | Kernel::CheckBounds
+            | Kernel::Transfer
+            | Kernel::MeasureRows
+            | Kernel::OffsetRows
+            | Kernel::CopyRows => match inspect {
                 Some(module) => module,
                 None => inspect.insert(Module::load(INSPECT_PTX)?),
             },
@@ -137,6 +145,9 @@ impl StreamQueue {
             Kernel::Census => "warpheap_census",
             Kernel::CheckBounds => "warpheap_check_bounds",
             Kernel::Transfer => "warpheap_transfer",
+            Kernel::MeasureRows => "warpheap_measure_rows",
+            Kernel::OffsetRows => "warpheap_offset_rows",
+            Kernel::CopyRows => "warpheap_copy_rows",
             Kernel::AllocateEach => "warpheap_allocate_each",
             Kernel::FreeEach => "warpheap_free_each",
             Kernel::Audit => "warpheap_audit",
@@ -225,8 +236,11 @@ impl Operation<'_> {
             return Ok(());
         }
         let function = self.queue.function(kernel, &self.staging)?;
-        let descriptor = matches!(kernel, Kernel::Census | Kernel::CheckBounds)
-            .then_some((&raw const self.queue.descriptor).cast::<c_void>());
+        let descriptor = matches!(
+            kernel,
+            Kernel::Census | Kernel::CheckBounds | Kernel::MeasureRows
+        )
+        .then_some((&raw const self.queue.descriptor).cast::<c_void>());
         let words = words.iter().map(|word| ptr::from_ref(word).cast());
         let arguments: Vec<_> = descriptor.into_iter().chain(words).collect();
         // A thread for each grain of the largest heap makes 2^27 blocks.

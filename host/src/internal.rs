@@ -7,7 +7,7 @@ pub use crate::cuda::Witness;
 pub use crate::later::later_refusals;
 use crate::report::{self, Extent};
 use crate::snapshot::census_of;
-pub use crate::snapshot::{Holdings, Origin, new_epoch, parts_of, snapshot};
+pub use crate::snapshot::{Holdings, Origin, heap_size_for, new_epoch, parts_of, snapshot};
 pub use crate::typed::{parse_bytes, ungrouped};
 use crate::{Error, MAX_HEAP_BYTES, MIN_HEAP_BYTES, Stats};
 

@@ -1,20 +1,23 @@
 //! A recording's file: one JSON object that names its format and version.
 
 use std::fs::{self, File};
+use std::hint;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::frame::Frame;
 use crate::recording::Series;
+use crate::{Error, words};
 
 const FORMAT: &str = "warpheap-recording";
-/// Version 2 added `Frame::bad_alignment`.
 const VERSION: u64 = 2;
 /// Over four times the largest recording.
 const MOST_BYTES: u64 = 512 << 20;
+/// Parsing and reporting take at most this much memory, beside the file's own bytes.
+const WORK_PER_BYTE: usize = 4;
 
 /// What every version has.
 #[derive(Serialize, Deserialize)]
@@ -39,8 +42,9 @@ fn header(version: u64) -> Header {
 }
 
 pub fn save(series: &Series, path: &Path) -> Result<(), Error> {
-    // The oldest version that holds it all, so that older programs can read most files.
-    let is_new = series.snapshots.iter().any(|frame| frame.bad_alignment);
+    // The oldest version that holds it all, so that a file that is loaded and saved stays the same.
+    let has_own_scale = |frame: &Frame| frame.pages_per_cell.is_some();
+    let is_new = series.stop.is_some() || series.snapshots.iter().any(has_own_scale);
     let header = header(if is_new { VERSION } else { 1 });
     replace(path, |out| {
         serde_json::to_writer(&mut *out, &Contents { header, series })?;
@@ -71,6 +75,7 @@ pub fn replace(
 
 pub fn load(path: &Path) -> Result<Series, Error> {
     let bytes = read(path)?;
+    ensure_room(path, WORK_PER_BYTE * bytes.len())?;
     // Follows a byte order mark, as Windows tools write one.
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let path = path.to_owned();
@@ -103,6 +108,22 @@ pub fn load(path: &Path) -> Result<Series, Error> {
         }),
         Err(error) => Err(damaged(error.to_string())),
     }
+}
+
+/// Running out of memory later would abort the process.
+fn ensure_room(path: &Path, bytes: usize) -> Result<(), Error> {
+    let mut trial = Vec::<u8>::new();
+    let outcome = hint::black_box(&mut trial).try_reserve_exact(bytes);
+    outcome.map_err(|_| {
+        let text = format!(
+            "out of memory: it needs {} more",
+            words::bytes(bytes as u64)
+        );
+        Error::Read {
+            path: path.into(),
+            cause: io::Error::new(io::ErrorKind::OutOfMemory, text),
+        }
+    })
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Error> {

@@ -1,10 +1,12 @@
 //! A snapshot as it is stored: in bytes and pages, with nothing of the metadata's layout.
 //!
-//! A field's name and meaning are for ever.
+//! A field's name and meaning are for ever. Those with a default came with version 2.
 
 use serde::{Deserialize, Serialize};
-use warpheap_device::internal::{Census, Class};
+use warpheap_device::internal::Census;
 use warpheap_host::{Options, Snapshot, internal};
+
+use crate::map::{self, Cells};
 
 /// What is the same in all of a recording's snapshots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +16,7 @@ pub struct Dimensions {
     pub page_bytes: u64,
     /// Gaps included.
     pub pages: u64,
+    /// For the frames that have none of their own.
     pub pages_per_cell: u64,
     pub counted: bool,
 }
@@ -35,11 +38,17 @@ pub struct Frame {
     /// Since the frame before.
     pub misuses: u64,
     /// Whether a refusal since the frame before is known to be for an alignment that is no power of
-    /// two. From version 2 on.
+    /// two.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub bad_alignment: bool,
+    /// The size of the latest refusal since the frame before, if that was above every class.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest_refused_bytes: Option<u64>,
     /// Smallest first.
     pub classes: Vec<Row>,
+    /// With this, the map ends at the last used page. Without, it covers the heap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pages_per_cell: Option<u64>,
     pub map: Vec<Cells>,
 }
 
@@ -58,14 +67,6 @@ pub struct Row {
     /// Since the frame before.
     pub failed_requests: u64,
 }
-
-/// A number of cells of the map in a row, and what each is like.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cells(pub u32, pub Cell);
-
-/// Free pages, used pages, the live percentage of the used ones, and the smallest, typical and
-/// largest size class there. A size of 0 is above every class.
-pub type Cell = [u32; 6];
 
 impl Dimensions {
     pub fn of(snapshot: &Snapshot) -> Self {
@@ -89,7 +90,8 @@ impl Row {
 }
 
 impl Frame {
-    /// Its failures and misuses are those of the whole run so far, and it has no place yet.
+    /// Its failures and misuses are those of the whole run so far, and it has no place and no
+    /// recommended size yet.
     pub fn of(label: String, snapshot: &Snapshot) -> Self {
         let (origin, words) = internal::parts_of(snapshot);
         let (geometry, census, stats) =
@@ -106,6 +108,8 @@ impl Frame {
         });
         let latest = census.latest_refusal(words);
         let longest_run = census.free_runs(words).map(|run| run.len() as u64).max();
+        let (pages_per_cell, map) = map::of(census, words);
+        let latest_bytes = latest.map(|refusal| refusal.size);
         Self {
             label,
             number: 0,
@@ -114,12 +118,14 @@ impl Frame {
             longest_free_run_bytes: longest_run.unwrap_or(0) * geometry.page_bytes(),
             largest_free_block: stats.largest_free_block,
             peak_bytes: snapshot.peak_bytes(),
-            recommended_heap_bytes: snapshot.recommended_heap_size(),
+            recommended_heap_bytes: None,
             largest_refused_bytes: census.largest_refusal(words),
             misuses: census.misuses(words),
             bad_alignment: latest.is_some_and(|refusal| !refusal.align.is_power_of_two()),
+            latest_refused_bytes: latest_bytes.filter(|&size| size > geometry.class_limit().into()),
             classes: classes.collect(),
-            map: map(census, words),
+            pages_per_cell: Some(pages_per_cell.into()),
+            map,
         }
     }
 
@@ -135,8 +141,26 @@ impl Frame {
         self.total(|row| row.idle_bytes)
     }
 
+    pub fn unused_bytes(&self) -> u64 {
+        self.free_bytes + self.idle_bytes()
+    }
+
     pub fn failed_requests(&self) -> u64 {
         self.total(|row| row.failed_requests)
+    }
+
+    /// Whether requests since the frame before were refused for lack of room.
+    pub fn was_short(&self) -> bool {
+        self.failed_requests() != 0 && !self.bad_alignment
+    }
+
+    /// Those requests, as each class's size and count.
+    pub fn refused_for_room(&self) -> Vec<(Option<u64>, u64)> {
+        let rows = self.classes.iter().filter(|_| !self.bad_alignment);
+        let refused = rows.filter(|row| row.failed_requests != 0);
+        refused
+            .map(|row| (row.block_bytes, row.failed_requests))
+            .collect()
     }
 
     fn find(&self, like: &Row) -> Result<usize, usize> {
@@ -156,6 +180,7 @@ impl Frame {
     pub fn absorb(&mut self, earlier: &Self) {
         self.misuses = self.misuses.saturating_add(earlier.misuses);
         self.bad_alignment |= earlier.bad_alignment;
+        self.latest_refused_bytes = self.latest_refused_bytes.or(earlier.latest_refused_bytes);
         for old in earlier
             .classes
             .iter()
@@ -174,37 +199,4 @@ impl Frame {
                 .max(earlier.largest_refused_bytes);
         }
     }
-}
-
-fn map(census: Census, words: &[u64]) -> Vec<Cells> {
-    let geometry = census.0;
-    let size = |class: Class| {
-        if class.0 < geometry.classes() {
-            geometry.stride(class)
-        } else {
-            0
-        }
-    };
-    let length = Census::pages_per_group(geometry.pages());
-    let cell = |index| {
-        let group = census.group(words, index * length..(index + 1) * length);
-        if group.used_pages == 0 {
-            return [group.free_pages, 0, 0, 0, 0, 0];
-        }
-        let used_bytes = u64::from(group.used_pages) * geometry.page_bytes();
-        let percent = (100 * u64::from(group.live_bytes)).div_ceil(used_bytes) as u32;
-        let [smallest, typical, largest] =
-            [group.lowest_class, group.mean_class, group.highest_class].map(size);
-        [
-            group.free_pages,
-            group.used_pages,
-            percent,
-            smallest,
-            typical,
-            largest,
-        ]
-    };
-    let cells: Vec<Cell> = (0..geometry.pages().div_ceil(length)).map(cell).collect();
-    let alike = cells.chunk_by(PartialEq::eq);
-    alike.map(|run| Cells(run.len() as u32, run[0])).collect()
 }

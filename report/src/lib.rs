@@ -9,9 +9,12 @@ mod error;
 mod file;
 mod findings;
 mod frame;
+mod map;
+mod recommendation;
 mod recorder;
 mod recording;
 mod report;
+mod stop;
 mod words;
 
 pub use error::Error;

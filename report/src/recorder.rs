@@ -1,18 +1,22 @@
 //! Gathers snapshots, in bounded memory.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
+use std::sync::Mutex;
 
-use warpheap_host::{Snapshot, internal};
+use warpheap_host::internal::{self, Witness};
+use warpheap_host::{Heap, Pending, Snapshot, StreamHandle};
 
 use crate::frame::{Dimensions, Frame};
 use crate::recording::{LONGEST_LABEL, MOST_FRAMES, Series};
+use crate::stop::Stop;
 use crate::{Error, Recording};
 
 const USUAL_CAPACITY: usize = 256;
 /// More than the frames that are never dropped.
 const LEAST_CAPACITY: usize = 8;
+const MOST_QUEUED: usize = 32;
 
 /// Keeps a labelled series of snapshots of one heap.
 ///
@@ -21,8 +25,7 @@ const LEAST_CAPACITY: usize = 8;
 /// largest heap, and it loses no count of refusals.
 ///
 /// ```no_run
-/// # #[cfg(feature = "cuda")]
-/// # fn run(heap: &warpheap_host::Heap, stream: &warpheap_host::cust::stream::Stream)
+/// # fn run(heap: &warpheap_host::Heap, stream: warpheap_host::StreamHandle)
 /// # -> Result<(), warpheap_report::Error> {
 /// let mut recorder = warpheap_report::Recorder::new();
 /// recorder.record(heap, stream, "start")?;
@@ -38,9 +41,12 @@ pub struct Recorder {
     capacity: usize,
     recording: Option<Recording>,
     seen: Seen,
-    #[cfg(feature = "cuda")]
-    queue: std::collections::VecDeque<(String, warpheap_host::Pending<Snapshot>)>,
+    /// Never locked: the mutex only makes a recorder `Sync`.
+    queue: Mutex<Queue>,
+    witness: Option<Witness>,
 }
+
+type Queue = VecDeque<(String, Pending<Snapshot>)>;
 
 /// The heap's counters as far as frames have told of them.
 #[derive(Debug, Default)]
@@ -48,6 +54,8 @@ struct Seen {
     epoch: u64,
     misuses: u64,
     failures: BTreeMap<u64, u64>,
+    /// Whether a request was refused for lack of room.
+    was_short: bool,
 }
 
 impl Default for Recorder {
@@ -63,8 +71,8 @@ impl Recorder {
             capacity: USUAL_CAPACITY,
             recording: None,
             seen: Seen::default(),
-            #[cfg(feature = "cuda")]
-            queue: Default::default(),
+            queue: Mutex::default(),
+            witness: None,
         }
     }
 
@@ -86,17 +94,22 @@ impl Recorder {
     /// Queues a snapshot in `stream`, under a label of up to 1,024 bytes.
     ///
     /// It waits only if 32 of its snapshots are still queued, and then for the oldest.
-    #[cfg(feature = "cuda")]
     pub fn record<'a>(
         &mut self,
-        heap: &warpheap_host::Heap,
-        stream: impl Into<warpheap_host::StreamHandle<'a>>,
+        heap: &Heap,
+        stream: impl Into<StreamHandle<'a>>,
         label: impl Into<String>,
     ) -> Result<(), Error> {
-        const MOST_QUEUED: usize = 32;
         let label = checked(label.into())?;
-        self.queue.push_back((label, heap.snapshot_async(stream)?));
-        self.collect(MOST_QUEUED)
+        self.witness = Some(heap.witness());
+        let queued = heap.snapshot_async(stream).map_err(Error::from);
+        let queued = queued.map(|pending| self.queue().push_back((label, pending)));
+        let outcome = queued.and(self.collect(MOST_QUEUED));
+        if outcome.is_err() {
+            // The caller may go on to reset the device, which erases the reason.
+            self.look_for_stop();
+        }
+        outcome
     }
 
     /// Adds a snapshot that has been taken already, after any that are queued.
@@ -106,39 +119,66 @@ impl Recorder {
         self.add(label, snapshot)
     }
 
+    /// Keeps the error that stopped the run after the snapshots so far. The report leads with it.
+    ///
+    /// A recorder that was given its heap by [`record`](Self::record) finds out by itself that a
+    /// kernel has stopped. Only the first stop is kept, and none before the first snapshot.
+    pub fn push_stop(&mut self, error: &(dyn std::error::Error + 'static)) {
+        // Snapshots that were queued after a stop fail for the same reason.
+        let _ = self.collect(0);
+        if let Some(Recording(series)) = &mut self.recording {
+            let after = series.last().number;
+            series.stop.get_or_insert_with(|| Stop::new(after, error));
+        }
+    }
+
     /// Waits for the queued snapshots, and returns the series so far.
     pub fn recording(&mut self) -> Result<&Recording, Error> {
-        self.collect(0)?;
+        self.catch_up()?;
         self.recording.as_ref().ok_or(Error::Empty)
     }
 
     /// Waits for the queued snapshots, and saves the series so far.
     ///
-    /// If a kernel has stopped, it saves those from before that, and then returns the error.
+    /// If a kernel has stopped, it saves the reason and the snapshots from before that. It then
+    /// returns the error of any snapshot that was lost. It waits for no kernel that was launched
+    /// after the last snapshot, and so sees that one stop only if the caller has waited.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let collected = self.collect(0);
+        let collected = self.catch_up();
         match &self.recording {
             Some(recording) => recording.save(path).and(collected),
             None => collected.and(Err(Error::Empty)),
         }
     }
 
+    fn catch_up(&mut self) -> Result<(), Error> {
+        let collected = self.collect(0);
+        self.look_for_stop();
+        collected
+    }
+
+    fn look_for_stop(&mut self) {
+        if let Some(reason) = self.witness.as_ref().and_then(Witness::stop) {
+            self.push_stop(&reason);
+        }
+    }
+
     /// Adds the queued snapshots that have arrived, and waits until at most `most` are left.
-    #[cfg(feature = "cuda")]
     fn collect(&mut self, most: usize) -> Result<(), Error> {
         let mut outcome = Ok(());
-        while self.queue.len() > most || self.queue.front().is_some_and(|(_, next)| next.is_ready())
-        {
-            let (label, pending) = self.queue.pop_front().expect("the queue has a first");
+        loop {
+            let is_over = self.queue().len() > most;
+            let is_due = |(_, next): &mut (_, Pending<_>)| is_over || next.is_ready();
+            let Some((label, pending)) = self.queue().pop_front_if(is_due) else {
+                return outcome;
+            };
             let snapshot = pending.wait().map_err(Error::from);
             outcome = outcome.and(snapshot.and_then(|snapshot| self.add(label, &snapshot)));
         }
-        outcome
     }
 
-    #[cfg(not(feature = "cuda"))]
-    fn collect(&mut self, _: usize) -> Result<(), Error> {
-        Ok(())
+    fn queue(&mut self) -> &mut Queue {
+        self.queue.get_mut().expect("it is never locked")
     }
 
     fn add(&mut self, label: String, snapshot: &Snapshot) -> Result<(), Error> {
@@ -146,10 +186,12 @@ impl Recorder {
             Dimensions::of(snapshot),
             internal::parts_of(snapshot).0.epoch,
         );
-        let snapshots = Vec::new();
-        let Recording(series) = self
-            .recording
-            .get_or_insert(Recording(Series { heap, snapshots }));
+        let (snapshots, stop) = (Vec::new(), None);
+        let Recording(series) = self.recording.get_or_insert(Recording(Series {
+            heap,
+            snapshots,
+            stop,
+        }));
         if series.heap != heap {
             return Err(Error::OtherHeap);
         }
@@ -159,7 +201,12 @@ impl Recorder {
             frame.run = last.run + u64::from(epoch != self.seen.epoch);
         }
         self.seen.keep_the_new(epoch, &mut frame);
-        frame.bad_alignment &= frame.failed_requests() != 0;
+        frame.recommended_heap_bytes = match series.snapshots.last() {
+            // The heap's counts still include the blocks that it refused before.
+            Some(last) if self.seen.was_short && !frame.was_short() => last.recommended_heap_bytes,
+            _ => internal::heap_size_for(snapshot, &frame.refused_for_room()),
+        };
+        self.seen.was_short |= frame.was_short();
         series.snapshots.push(frame);
         if series.snapshots.len() > self.capacity {
             thin(&mut series.snapshots);
@@ -200,6 +247,9 @@ impl Seen {
             );
             row.live_blocks != 0 || row.idle_bytes != 0 || row.failed_requests != 0
         });
+        let is_refused = frame.failed_requests() != 0;
+        frame.bad_alignment &= is_refused;
+        frame.latest_refused_bytes.take_if(|_| !is_refused);
     }
 }
 

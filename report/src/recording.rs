@@ -5,7 +5,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use warpheap_host::MAX_HEAP_BYTES;
 
-use crate::frame::{Cells, Dimensions, Frame};
+use crate::frame::{Dimensions, Frame};
+use crate::map::Cells;
+use crate::stop::{LONGEST_REASON, Stop};
 use crate::{Error, Report, file};
 
 pub const MOST_FRAMES: usize = 1024;
@@ -25,6 +27,8 @@ pub struct Recording(pub(crate) Series);
 pub(crate) struct Series {
     pub heap: Dimensions,
     pub snapshots: Vec<Frame>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Stop>,
 }
 
 impl Recording {
@@ -61,9 +65,30 @@ impl Series {
             .fold(0, u64::saturating_add)
     }
 
+    pub fn peak_bytes(&self) -> u64 {
+        let peaks = self.snapshots.iter().map(|frame| frame.peak_bytes);
+        peaks.max().unwrap_or(0)
+    }
+
+    /// The refusal at which a run stopped may be one that a frame has counted.
+    pub fn failed_requests(&self) -> u64 {
+        let at_stop = self.stop.as_ref().is_some_and(|it| it.refusal.is_some());
+        self.total(Frame::failed_requests).max(at_stop.into())
+    }
+
+    /// The last frame before the stop.
+    pub fn stopped_at(&self) -> Option<&Frame> {
+        let after = self.stop.as_ref()?.after;
+        self.snapshots.iter().rfind(|frame| frame.number <= after)
+    }
+
     /// The first rule that a series from a file breaks.
     pub fn check(&self) -> Result<(), String> {
-        let Self { heap, snapshots } = self;
+        let Self {
+            heap,
+            snapshots,
+            stop,
+        } = self;
         let require = |holds: bool, rule: &str| holds.then_some(()).ok_or(rule.to_owned());
         let span = heap.pages.saturating_mul(heap.page_bytes);
         require(
@@ -83,6 +108,12 @@ impl Series {
             snapshots.is_sorted_by(|a, b| a.number < b.number && a.run <= b.run)
                 && self.last().number <= MOST_BYTES,
             "the snapshots are out of order",
+        )?;
+        require(
+            stop.as_ref().is_none_or(|stop| {
+                stop.reason.len() <= LONGEST_REASON && self.stopped_at().is_some()
+            }),
+            "its stop has too long a reason, or comes before every snapshot",
         )?;
         for frame in snapshots {
             let require =
@@ -108,16 +139,25 @@ impl Series {
                     && of_classes.iter().all(|&sum| sum <= MOST_BYTES),
                 "holds more than the heap can",
             )?;
-            let cells: u64 = frame.map.iter().map(|cells| u64::from(cells.0)).sum();
-            let is_possible = |&Cells(_, [free, used, percent, ..]): &Cells| {
-                u64::from(free) + u64::from(used) <= heap.pages_per_cell && percent <= 100
-            };
             require(
-                cells == heap.pages.div_ceil(heap.pages_per_cell)
-                    && frame.map.iter().all(is_possible),
+                map_fits(heap, frame),
                 "has a map that does not fit the heap",
             )?;
         }
         Ok(())
     }
+}
+
+fn map_fits(heap: &Dimensions, frame: &Frame) -> bool {
+    let length = frame.pages_per_cell.unwrap_or(heap.pages_per_cell);
+    if !(1..=heap.pages).contains(&length) {
+        return false;
+    }
+    let cells: u64 = frame.map.iter().map(|cells| u64::from(cells.0)).sum();
+    let whole = heap.pages.div_ceil(length);
+    let least = frame.pages_per_cell.map_or(whole, |_| 0);
+    let is_possible = |&Cells(_, [free, used, percent, ..]): &Cells| {
+        u64::from(free) + u64::from(used) <= length && percent <= 100
+    };
+    (least..=whole.min(MOST_CELLS)).contains(&cells) && frame.map.iter().all(is_possible)
 }

@@ -9,6 +9,7 @@ use thousands::Separable;
 
 use crate::findings::{self, Finding, Kind};
 use crate::frame::Frame;
+use crate::recommendation::{Basis, Recommendation};
 use crate::recording::Series;
 use crate::words::{bytes, count, exact_bytes, percent};
 use crate::{Error, file};
@@ -21,6 +22,7 @@ const SCRIPT: &str = include_str!("../templates/report.js");
 #[derive(Clone, Debug)]
 pub struct Report<'a> {
     series: &'a Series,
+    recommended: Recommendation,
     summary: Summary<'a>,
 }
 
@@ -34,6 +36,7 @@ struct Summary<'a> {
     counted: bool,
     peak_bytes: u64,
     recommended_heap_bytes: Option<u64>,
+    recommended_heap_basis: Basis,
     failed_requests: u64,
     snapshots_taken: u64,
     snapshots: Vec<Moment<'a>>,
@@ -88,35 +91,31 @@ impl<'a> Moment<'a> {
 #[template(path = "report.html")]
 struct Page<'a> {
     series: &'a Series,
-    first: &'a Finding,
-    others: &'a [Finding],
+    findings: &'a [Finding],
     figures: [(&'static str, String); 6],
 }
 
 impl<'a> Report<'a> {
     pub(crate) fn of(series: &'a Series) -> Self {
-        let frames = series.snapshots.iter();
-        let sizes = frames.clone().map(|frame| frame.recommended_heap_bytes);
-        let recommended = sizes
-            .collect::<Option<Vec<_>>>()
-            .and_then(|all| all.into_iter().max());
+        let recommended = Recommendation::of(series);
         let summary = Summary {
             version: JSON_VERSION,
             findings: findings::find(series, recommended),
             heap_bytes: series.heap.size_bytes,
             capacity_bytes: series.heap.capacity_bytes,
             counted: series.heap.counted,
-            peak_bytes: frames
-                .clone()
-                .map(|frame| frame.peak_bytes)
-                .max()
-                .unwrap_or(0),
-            recommended_heap_bytes: recommended,
-            failed_requests: series.total(Frame::failed_requests),
+            peak_bytes: series.peak_bytes(),
+            recommended_heap_bytes: recommended.bytes,
+            recommended_heap_basis: recommended.basis,
+            failed_requests: series.failed_requests(),
             snapshots_taken: series.last().number + 1,
-            snapshots: frames.map(Moment::of).collect(),
+            snapshots: series.snapshots.iter().map(Moment::of).collect(),
         };
-        Self { series, summary }
+        Self {
+            series,
+            recommended,
+            summary,
+        }
     }
 
     /// In a sentence or two, what is wrong and what to do, or that nothing is.
@@ -124,8 +123,9 @@ impl<'a> Report<'a> {
         &self.summary.findings[0].text
     }
 
-    /// The largest [`recommended_heap_size`](warpheap_host::Snapshot::recommended_heap_size) of
-    /// the snapshots that saw the high-water mark rise. `None` if no heap is large enough.
+    /// The size that the recorded work needs, as
+    /// [`recommended_heap_size`](warpheap_host::Snapshot::recommended_heap_size) finds it. After
+    /// a refusal or a stop it is a guess. `None` if no heap is large enough.
     pub fn recommended_heap_size(&self) -> Option<u64> {
         self.summary.recommended_heap_bytes
     }
@@ -134,8 +134,7 @@ impl<'a> Report<'a> {
     pub fn save_html(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let page = Page {
             series: self.series,
-            first: &self.summary.findings[0],
-            others: &self.summary.findings[1..],
+            findings: &self.summary.findings,
             figures: self.figures(),
         };
         file::replace(path.as_ref(), |out| page.write_into(out))
@@ -143,13 +142,10 @@ impl<'a> Report<'a> {
 
     fn figures(&self) -> [(&'static str, String); 6] {
         let (summary, last) = (&self.summary, self.series.last());
-        let recommended = match summary.recommended_heap_bytes.map(exact_bytes) {
-            None => "more than any heap has".into(),
-            Some(size) if summary.failed_requests != 0 => {
-                format!("{size} (a guess, after refusals)")
-            }
-            Some(size) if summary.counted => size,
-            Some(size) => format!("{size} (generous: record a counted heap for less)"),
+        let refused = summary.failed_requests.separate_with_commas();
+        let refused = match self.series.stop {
+            Some(_) if summary.failed_requests != 0 => format!("{refused} or more"),
+            _ => refused,
         };
         let (peak, kept) = (summary.peak_bytes, summary.snapshots.len() as u64);
         let live_blocks = count(last.total(|row| row.live_blocks), "block");
@@ -171,11 +167,8 @@ impl<'a> Report<'a> {
                     percent(peak, summary.capacity_bytes)
                 ),
             ),
-            ("Recommended size", recommended),
-            (
-                "Refused requests",
-                summary.failed_requests.separate_with_commas(),
-            ),
+            ("Recommended size", self.recommended.figure(self.series)),
+            ("Refused requests", refused),
             (
                 "Live at the end",
                 format!("{} in {live_blocks}", bytes(last.live_bytes())),
@@ -186,8 +179,13 @@ impl<'a> Report<'a> {
 }
 
 impl Finding {
-    fn is_fault(&self) -> bool {
-        self.kind != Kind::None
+    /// Its class on the page.
+    fn tone(&self) -> &'static str {
+        match self.kind {
+            Kind::None => "fine",
+            Kind::NothingRecorded | Kind::PossibleLeak => "unsure",
+            _ => "fault",
+        }
     }
 }
 

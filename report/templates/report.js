@@ -6,50 +6,43 @@
  * @typedef {[free: number, used: number, percent: number, smallest: number, typical: number,
  *   largest: number]} Cell
  * @typedef {{label: string, number: number, run: number, free_bytes: number, peak_bytes: number,
- *   largest_free_block: number, classes: Row[], map: [count: number, cell: Cell][]}} Frame
+ *   largest_free_block: number, classes: Row[], pages_per_cell?: number,
+ *   map: [count: number, cell: Cell][]}} Frame
  * @typedef {{capacity_bytes: number, page_bytes: number, pages: number, pages_per_cell: number}} Heap
+ * @typedef {{first: number, end: number, cell?: Cell}} Square A range of pages. One with no cell
+ *   stands for a longer stretch with no live block.
  */
 
 /** @param {string} id */
 const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
-/** @type {{heap: Heap, snapshots: Frame[]}} */
-const { heap, snapshots } = JSON.parse(element("recording").textContent ?? "");
+/** @type {{heap: Heap, snapshots: Frame[], stop?: {after: number}}} */
+const { heap, snapshots, stop } = JSON.parse(element("recording").textContent ?? "");
 const slider = /** @type {HTMLInputElement} */ (element("slider"));
-const [chart, map, tip] = ["chart", "map", "tip"].map(element);
+const [chart, map] = ["chart", "map"].map(element);
 
-/** The largest block size of each band, and its colour. */
-const BANDS = [
-  { most: 64, colour: "#9b62e0" },
-  { most: 256, colour: "#3f7fe0" },
-  { most: 1024, colour: "#14a5b8" },
-  { most: 4096, colour: "#45a847" },
-  { most: 65536, colour: "#d9a514" },
-  { most: Infinity, colour: "#e8693a" },
-];
-const MARGIN = { left: 68, top: 14, bottom: 8 };
+/** All that is drawn follows from this: the index of a snapshot, and a page of the map or -1. */
+const shown = { index: 0, page: -1 };
+
+// ---- Words, spelled as in src/words.rs ----
+
+const UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 /** @param {number} count */
 const grouped = (count) => count.toLocaleString("en-US");
 
-/**
- * @param {number} size
- * @param {number} decimals
- */
-function bytes(size, decimals = 1) {
+/** @param {number} size */
+function bytes(size) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(size, 1)) / 10));
-  const unit = ["B", "KiB", "MiB", "GiB", "TiB"][power];
-  return `${Number((size / 1024 ** power).toFixed(decimals))} ${unit}`;
+  return `${grouped(Math.round((10 * size) / 1024 ** power) / 10)} ${UNITS[power]}`;
 }
 
 /** @param {number | null} size Null or 0 above every class. */
 function className(size) {
-  if (!size) return "large";
-  return size % 512 === 0 ? bytes(size, 4) : `${grouped(size)} B`;
+  if (!size) return "over 16 pages";
+  const power = [2, 1].find((power) => size >= 1024 ** power && (8 * size) % 1024 ** power === 0);
+  return power ? `${size / 1024 ** power} ${UNITS[power]}` : `${grouped(size)} B`;
 }
-
-/** @param {number | null} size */
-const colourOf = (size) => BANDS.find((band) => (size || Infinity) <= band.most)?.colour ?? "";
 
 /**
  * @param {Frame} frame
@@ -58,7 +51,7 @@ const colourOf = (size) => BANDS.find((band) => (size || Infinity) <= band.most)
 const total = (frame, field) => frame.classes.reduce((sum, row) => sum + row[field], 0);
 
 /** @param {Frame} frame */
-const title = (frame) => frame.label || `snapshot ${frame.number}`;
+const usedBytes = (frame) => total(frame, "live_bytes") + total(frame, "idle_bytes");
 
 /** @param {Frame} frame */
 function totals(frame) {
@@ -68,8 +61,25 @@ function totals(frame) {
     `${bytes(total(frame, "idle_bytes"))} idle`,
     `${bytes(frame.free_bytes)} free`,
     `largest free block ${bytes(frame.largest_free_block)}`,
+    `high-water mark ${bytes(frame.peak_bytes)}`,
     ...(refused ? [`${grouped(refused)} refused`] : []),
   ];
+}
+
+// ---- The chart ----
+
+const PLOT = { left: 76, top: 14, bottom: 186, height: 210, tickSpacing: 64 };
+/** A high-water mark further above what snapshots saw than this would flatten their curves. */
+const MOST_PEAK_RATIO = 4;
+
+/** The bytes between two lines of the grid, and at the top of the chart. */
+function chartScale() {
+  const used = Math.max(...snapshots.map(usedBytes));
+  const peak = Math.max(...snapshots.map((frame) => frame.peak_bytes));
+  const most = used && peak > MOST_PEAK_RATIO * used ? used : Math.max(used, peak);
+  const step = 2 ** Math.ceil(Math.log2((most || heap.capacity_bytes) / 5));
+  const top = (Math.floor((most || heap.capacity_bytes) / step) + 1) * step;
+  return { step, top: Math.min(top, heap.capacity_bytes) };
 }
 
 /**
@@ -83,68 +93,181 @@ function shape(name, attributes, text = "") {
   return node;
 }
 
-const stepWidth = () => (chart.clientWidth - MARGIN.left) / snapshots.length;
+const scale = chartScale();
+const stepWidth = () => (chart.clientWidth - PLOT.left) / snapshots.length;
+/** @param {number} size */
+const y = (size) => PLOT.bottom - (PLOT.bottom - PLOT.top) * Math.min(1, size / scale.top);
 
 function drawChart() {
   const [step, right] = [stepWidth(), chart.clientWidth];
-  const [top, bottom] = [MARGIN.top, chart.clientHeight - MARGIN.bottom];
   /** @param {number} index */
-  const x = (index) => MARGIN.left + index * step;
-  /** @param {number} size */
-  const y = (size) => bottom - (bottom - top) * Math.min(1, size / heap.capacity_bytes);
-  /** @param {(frame: Frame) => number} figure */
-  const steps = (figure) =>
-    snapshots.map((frame, index) => `${x(index)},${y(figure(frame))}h${step}`).join("L");
+  const x = (index) => PLOT.left + index * step;
+  /** @type {(name: string, d: string) => Element} */
+  const path = (name, d) => shape("path", { class: name, d });
   /** @type {(name: string, figure: (frame: Frame) => number) => Element} */
-  const area = (name, figure) =>
-    shape("path", { class: `area ${name}`, d: `M${x(0)},${bottom}L${steps(figure)}V${bottom}z` });
+  const area = (name, figure) => {
+    const steps = snapshots.map((frame) => `V${y(figure(frame))}h${step}`);
+    return path(`area ${name}`, `M${x(0)},${PLOT.bottom}${steps.join("")}V${PLOT.bottom}z`);
+  };
   /** @type {(name: string, figure: (frame: Frame) => number) => Element} */
-  const line = (name, figure) => shape("path", { class: `line ${name}`, d: `M${steps(figure)}` });
+  const line = (name, figure) => {
+    const fits = snapshots.map((frame) => figure(frame) <= scale.top);
+    const steps = snapshots.map((frame, index) =>
+      fits[index] ? `${fits[index - 1] ? "L" : "M"}${x(index)},${y(figure(frame))}h${step}` : "",
+    );
+    return path(`line ${name}`, steps.join(""));
+  };
 
-  const scale = [0, 0.25, 0.5, 0.75, 1].flatMap((share) => {
-    const size = share * heap.capacity_bytes;
+  const grid = Array.from(Array(Math.floor(scale.top / scale.step) + 1), (_, nth) => {
+    const size = nth * scale.step;
     return [
-      shape("path", { class: "rule", d: `M${x(0) - 4},${y(size)}H${right}` }),
-      shape("text", { x: x(0) - 8, y: y(size) + 4, "text-anchor": "end" }, bytes(size)),
+      path("rule", `M${x(0) - 4},${y(size)}H${right}`),
+      shape("text", { class: "size", x: x(0) - 8, y: y(size) + 4 }, bytes(size)),
     ];
   });
-  const marks = snapshots.flatMap((frame, index) => {
-    const isReset = index > 0 && frame.run !== snapshots[index - 1].run;
-    const reset = shape("path", { class: "rule", d: `M${x(index)},0V${bottom}` });
-    const refusal = shape("path", { class: "refused", d: `M${x(index + 0.5)},11l-5,-9h10z` });
-    return [...(isReset ? [reset] : []), ...(total(frame, "failed_requests") ? [refusal] : [])];
+  const period = Math.ceil(PLOT.tickSpacing / step);
+  const baseline = PLOT.height - 5;
+  const marks = snapshots.map((frame, index) => {
+    const middle = x(index + 0.5);
+    const isTick = index % period === 0 && middle < right - 4 * grouped(frame.number).length;
+    const isStop =
+      stop && frame.number <= stop.after && !(snapshots[index + 1]?.number <= stop.after);
+    return [
+      isTick && path("rule", `M${middle},${PLOT.bottom}v5`),
+      isTick && shape("text", { class: "number", x: middle, y: baseline }, grouped(frame.number)),
+      index > 0 && frame.run !== snapshots[index - 1].run && path("rule", `M${x(index)},0V${y(0)}`),
+      total(frame, "failed_requests") > 0 && path("refused", `M${middle},11l-5,-9h10z`),
+      isStop && path("line stop", `M${x(index + 1) - 2},0V${y(0)}`),
+    ].filter((mark) => mark instanceof Element);
   });
-  const now = x(slider.valueAsNumber + 0.5);
+  chart.setAttribute("viewBox", `0 0 ${right} ${PLOT.height}`);
   chart.replaceChildren(
     area("free", () => heap.capacity_bytes),
-    ...scale,
-    area("idle", (frame) => total(frame, "live_bytes") + total(frame, "idle_bytes")),
+    ...grid.flat(),
+    area("idle", usedBytes),
     area("live", (frame) => total(frame, "live_bytes")),
     line("largest", (frame) => frame.largest_free_block),
     line("peak", (frame) => frame.peak_bytes),
-    ...marks,
-    shape("path", { class: "now", d: `M${now},${top}V${bottom + MARGIN.bottom}` }),
+    ...marks.flat(),
+    shape("text", { x: 0, y: baseline }, "snapshot"),
+    path("now", `M${x(shown.index + 0.5)},${PLOT.top}V${PLOT.bottom + 5}`),
   );
 }
 
+// ---- The map ----
+
+/** The largest block size of each band, and its colour. */
+const BANDS = [
+  { most: 64, colour: "#9b62e0" },
+  { most: 256, colour: "#3f7fe0" },
+  { most: 1024, colour: "#14a5b8" },
+  { most: 4096, colour: "#45a847" },
+  { most: 65536, colour: "#d9a514" },
+  { most: Infinity, colour: "#e8693a" },
+];
+/** A map with under one cell in this many used has each stretch of unused ones folded up. */
+const SPARSE_BELOW_ONE_IN = 4;
+/** With at most this many squares there is room for large ones. */
+const FEW_SQUARES = 160;
+
+/** @param {number | null} size */
+const colourOf = (size) => BANDS.find((band) => (size || Infinity) <= band.most)?.colour ?? "";
+
 /** @param {Frame} frame */
-const cellsOf = (frame) =>
-  frame.map.flatMap(([count, cell]) => Array.from(Array(count), () => cell));
+const cellPages = (frame) => frame.pages_per_cell ?? heap.pages_per_cell;
+
+/** @param {Frame} frame */
+function squaresOf(frame) {
+  const cells = frame.map.flatMap(([count, cell]) => Array.from(Array(count), () => cell));
+  const isSparse = SPARSE_BELOW_ONE_IN * cells.filter(([, used]) => used).length < cells.length;
+  /** @type {Square[]} */
+  const squares = [];
+  /** @type {(end: number, cell?: Cell) => void} */
+  const add = (end, cell) => {
+    const last = squares.at(-1);
+    if (last && !last.cell && !cell) last.end = end;
+    else squares.push({ first: last?.end ?? 0, end, cell });
+  };
+  cells.forEach((cell, index) => {
+    const end = Math.min(heap.pages, (index + 1) * cellPages(frame));
+    add(end, isSparse && !cell[1] ? undefined : cell);
+  });
+  if (squares.at(-1)?.end !== heap.pages) add(heap.pages);
+  return squares;
+}
+
+/** @type {Square[]} */
+let squares = [];
+const chosenSquare = () => squares.findIndex((it) => it.first <= shown.page && shown.page < it.end);
 
 /** @param {Frame} frame */
 function drawMap(frame) {
+  squares = squaresOf(frame);
+  const length = cellPages(frame);
+  const fullest = squares.reduce((most, { cell }) => Math.max(most, cell?.[1] ?? 0), 0);
+  const whole = fullest && 2 * fullest <= length ? fullest : length;
   /** @param {number} pages */
-  const height = (pages) => `${(100 * pages) / heap.pages_per_cell}%`;
-  cellsOf(frame).forEach(([free, used, percent, , typical], index) => {
-    const { style } = /** @type {HTMLElement} */ (map.children[index]);
+  const height = (pages) => `${Math.min(100, (100 * pages) / whole)}%`;
+  const nodes = squares.map(({ cell }) => {
+    const node = document.createElement("i");
+    if (!cell) return Object.assign(node, { className: "fold" });
+    const [free, used, percent, , typical] = cell;
     // One live block among a thousand pages must still show.
-    const least = used ? "1px" : "0px";
-    style.setProperty("--tone", colourOf(typical));
-    style.setProperty("--solid", `max(${least}, ${height((used * percent) / 100)})`);
-    style.setProperty("--used", height(used));
-    style.setProperty("--owned", height(used + free));
+    const least = used ? "3px" : "0px";
+    node.classList.toggle("used", used > 0);
+    node.style.setProperty("--tone", colourOf(typical));
+    node.style.setProperty("--solid", `max(${least}, ${height((used * percent) / 100)})`);
+    node.style.setProperty("--used", height(used));
+    node.style.setProperty("--owned", height(used + free));
+    return node;
   });
+  map.classList.toggle("few", squares.length <= FEW_SQUARES);
+  map.replaceChildren(...nodes);
+  element("map-scale").textContent = [
+    fullest && `Each square is ${bytes(length * heap.page_bytes)}, in address order,`,
+    fullest &&
+      "coloured by its typical block size. Its solid part is live, and its pale part idle.",
+    whole < length && `Its whole height stands for ${bytes(whole * heap.page_bytes)} in use.`,
+    squares.some((it) => !it.cell) && "A hatched square is a stretch with no live block.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+  drawDetails();
 }
+
+/** @param {Square} square */
+function describe({ first, end, cell }) {
+  const pages = end - first;
+  const place =
+    pages > 1 ? `Pages ${grouped(first)}–${grouped(end - 1)}` : `Page ${grouped(first)}`;
+  const start = `${place}, at ${bytes(first * heap.page_bytes)}`;
+  if (!cell) return `${start}: ${bytes(pages * heap.page_bytes)} with no live block`;
+  const [free, used, percent, smallest, , largest] = cell;
+  const sizes = [...new Set([smallest, largest])].map(className).join(" to ");
+  const foreign = pages - used - free;
+  const parts = [
+    used && `${grouped(used)} in use, ${percent}% full, with blocks of ${sizes}`,
+    free && `${grouped(free)} free`,
+    foreign > 0 && `${grouped(foreign)} not the heap's, or changing hands`,
+  ];
+  return `${start}: ${parts.filter(Boolean).join(" · ")}`;
+}
+
+function drawDetails() {
+  const index = chosenSquare();
+  map.querySelector(".chosen")?.classList.remove("chosen");
+  map.children[index]?.classList.add("chosen");
+  element("details").textContent =
+    index < 0 ? "Point at a square, tap it, or use the arrow keys." : describe(squares[index]);
+}
+
+/** @param {number} index */
+function chooseSquare(index) {
+  shown.page = squares[Math.max(0, Math.min(squares.length - 1, index))].first;
+  drawDetails();
+}
+
+// ---- The table ----
 
 /** @param {Frame} frame */
 function drawTable(frame) {
@@ -181,62 +304,86 @@ function drawTable(frame) {
   }
 }
 
-function draw() {
-  const frame = snapshots[slider.valueAsNumber];
-  element("label").textContent = title(frame);
+// ---- Choosing a snapshot ----
+
+/** @param {number} index */
+function show(index) {
+  shown.index = Math.max(0, Math.min(snapshots.length - 1, index));
+  const [frame, label] = [snapshots[shown.index], element("label")];
+  label.textContent = `Snapshot ${frame.number}${frame.label && `: ${frame.label}`}`;
+  element("whole-label").textContent = frame.label;
+  element("whole-label").hidden = label.scrollWidth <= label.clientWidth;
   element("totals").textContent = totals(frame).join(" · ");
-  slider.ariaValueText = title(frame);
+  slider.valueAsNumber = shown.index;
+  slider.ariaValueText = label.textContent;
   drawChart();
   drawMap(frame);
   drawTable(frame);
 }
 
-/** @param {number} index */
-function describeCell(index) {
-  const cell = cellsOf(snapshots[slider.valueAsNumber])[index];
-  const [free, used, percent, smallest, , largest] = cell;
-  const first = index * heap.pages_per_cell;
-  const pages = Math.min(heap.pages_per_cell, heap.pages - first);
-  const place =
-    pages > 1 ? `Pages ${grouped(first)}–${grouped(first + pages - 1)}` : `Page ${first}`;
-  const sizes = [...new Set([smallest, largest])].map(className).join(" to ");
-  const kind = smallest === largest ? "Block size" : "Mixed sizes";
-  const foreign = pages - used - free;
-  return [
-    `${place}, at ${bytes(first * heap.page_bytes, 2)}`,
-    ...(used ? [`${grouped(used)} in use, ${percent}% full`, `${kind}: ${sizes}`] : []),
-    ...(free ? [`${grouped(free)} free`] : []),
-    ...(foreign > 0 ? [`${grouped(foreign)} not the heap's, or changing hands`] : []),
-  ];
+/** The address keeps the snapshot, for Back and for a link to it. */
+const remember = () => history.replaceState(null, "", `#snapshot-${snapshots[shown.index].number}`);
+
+/** That of the address, or else of the headline or, if nothing is wrong, the fullest. */
+function addressedSnapshot() {
+  const hashes = [location.hash, document.querySelector("h1 + a")?.getAttribute("href")];
+  const named = hashes.map((hash) =>
+    snapshots.findIndex((it) => hash === `#snapshot-${it.number}`),
+  );
+  const live = snapshots.map((frame) => total(frame, "live_bytes"));
+  return named.find((index) => index >= 0) ?? live.indexOf(Math.max(...live));
 }
 
-/**
- * @param {MouseEvent} event
- * @param {string[]} lines
- */
-function showTip(event, lines) {
-  tip.textContent = lines.join("\n");
-  tip.hidden = false;
-  /** @type {(at: number, size: number, room: number) => string} */
-  const beside = (at, size, room) =>
-    `${Math.max(0, at + 34 + size < room ? at + 14 : at - 14 - size)}px`;
-  tip.style.left = beside(event.clientX, tip.offsetWidth, innerWidth);
-  tip.style.top = beside(event.clientY, tip.offsetHeight, innerHeight);
+function listenForSnapshots() {
+  for (const name of ["pageshow", "hashchange"]) {
+    addEventListener(name, () => show(addressedSnapshot()));
+  }
+  addEventListener("resize", () => show(shown.index));
+  for (const link of document.querySelectorAll(".finding a")) {
+    link.addEventListener("click", () => element("history").scrollIntoView());
+  }
+  slider.addEventListener("input", () => show(slider.valueAsNumber));
+  slider.addEventListener("change", remember);
+  for (const [id, step] of Object.entries({ earlier: -1, later: 1 })) {
+    element(id).addEventListener("click", () => {
+      show(shown.index + step);
+      remember();
+    });
+  }
+  /** @param {MouseEvent} event */
+  const showUnder = (event) =>
+    show(
+      Math.floor((event.clientX - chart.getBoundingClientRect().left - PLOT.left) / stepWidth()),
+    );
+  // The shapes under a finger are replaced as it moves.
+  chart.addEventListener("pointerdown", (event) => chart.setPointerCapture(event.pointerId));
+  chart.addEventListener("pointermove", (event) => event.buttons && showUnder(event));
+  chart.addEventListener("pointerup", showUnder);
+  chart.addEventListener("lostpointercapture", remember);
 }
 
-/** @param {MouseEvent} event */
-function snapshotUnder(event) {
-  const offset = event.clientX - chart.getBoundingClientRect().left - MARGIN.left;
-  return Math.min(snapshots.length - 1, Math.max(0, Math.floor(offset / stepWidth())));
+function listenForSquares() {
+  for (const name of ["pointermove", "pointerdown"]) {
+    map.addEventListener(name, (event) => {
+      const index = [...map.children].indexOf(/** @type {Element} */ (event.target));
+      if (index >= 0) chooseSquare(index);
+    });
+  }
+  map.addEventListener("focus", () => chooseSquare(chosenSquare()));
+  map.addEventListener("keydown", (event) => {
+    const columns = getComputedStyle(map).gridTemplateColumns.split(" ").length;
+    const moves = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns };
+    const move = new Map(Object.entries({ ...moves, Home: -Infinity, End: Infinity })).get(
+      event.key,
+    );
+    if (!move || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    chooseSquare(chosenSquare() + move);
+    map.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+  });
 }
 
 function start() {
-  const cells = Math.ceil(heap.pages / heap.pages_per_cell);
-  map.style.setProperty("--columns", String(16 * Math.ceil(Math.sqrt(4 * cells) / 16)));
-  map.append(...Array.from(Array(cells), () => document.createElement("i")));
-  element("scale").textContent =
-    `Each square is ${bytes(heap.pages_per_cell * heap.page_bytes)}, in address order, ` +
-    "coloured by its typical block size. Its solid part is live, and its pale part is idle.";
   BANDS.forEach(({ most, colour }, index) => {
     const [entry, swatch] = ["span", "i"].map((name) => document.createElement(name));
     swatch.style.setProperty("--tone", colour);
@@ -246,35 +393,17 @@ function start() {
     );
     element("bands").append(entry);
   });
-
-  // It opens on what the headline is about or, if nothing is wrong, on the fullest moment.
-  const { dataset, classList } = element("headline");
-  const live = snapshots.map((frame) => total(frame, "live_bytes"));
-  slider.max = String(snapshots.length - 1);
-  slider.valueAsNumber = classList.contains("fault")
-    ? snapshots.findIndex((frame) => frame.number === Number(dataset.snapshot))
-    : live.indexOf(Math.max(...live));
-
-  slider.addEventListener("input", draw);
-  addEventListener("resize", drawChart);
-  chart.addEventListener("click", (event) => {
-    slider.valueAsNumber = snapshotUnder(event);
-    draw();
-  });
-  chart.addEventListener("pointermove", (event) => {
-    const frame = snapshots[snapshotUnder(event)];
-    showTip(event, [title(frame), ...totals(frame)]);
-  });
-  map.addEventListener("pointermove", (event) => {
-    const index = [...map.children].indexOf(/** @type {Element} */ (event.target));
-    if (index >= 0) showTip(event, describeCell(index));
-  });
-  for (const area of [chart, map]) {
-    area.addEventListener("pointerleave", () => {
-      tip.hidden = true;
-    });
+  if (scale.top < heap.capacity_bytes) {
+    element("chart-scale").textContent =
+      `The chart is scaled to what is used: ${bytes(scale.top)} of ${bytes(heap.capacity_bytes)}. ` +
+      "A line that lies above it is left out.";
   }
-  draw();
+  slider.max = String(snapshots.length - 1);
+  listenForSnapshots();
+  listenForSquares();
+  show(addressedSnapshot());
 }
 
 start();
+
+export {};

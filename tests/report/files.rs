@@ -3,14 +3,17 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use warpheap_host::internal;
 use warpheap_report::{Error, Recording};
 
 use crate::program::{MIB, Program, allocate, misalign};
 
 /// Every later version must read this file.
 pub const VERSION_1: &str = include_str!("version-1.json");
+/// And this, of 2 MiB live in 8 GiB.
+pub const SPARSE_VERSION_1: &str = include_str!("version-1-sparse.json");
 
-fn load(bytes: impl AsRef<[u8]>) -> Result<Recording, Error> {
+pub fn load(bytes: impl AsRef<[u8]>) -> Result<Recording, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
     Recording::load(&file)
@@ -45,24 +48,37 @@ fn version_1_still_reads() {
     assert_eq!(report["findings"][0]["kind"], "none");
 }
 
-fn saved(recording: &Recording) -> Value {
+pub fn saved(recording: &Recording) -> Value {
     let file = tempfile::NamedTempFile::new().unwrap();
     recording.save(&file).unwrap();
     serde_json::from_slice(&fs::read(&file).unwrap()).unwrap()
 }
 
 #[test]
-fn version_1_loses_nothing_and_only_a_bad_alignment_needs_version_2() {
-    let original: Value = serde_json::from_str(VERSION_1).unwrap();
-    assert_eq!(saved(&load(VERSION_1).unwrap()), original);
+fn version_1_loses_nothing_and_a_new_recording_is_version_2() {
+    for text in [VERSION_1, SPARSE_VERSION_1] {
+        let original: Value = serde_json::from_str(text).unwrap();
+        assert_eq!(saved(&load(text).unwrap()), original);
+    }
+    let file = version_2();
+    assert_eq!(file["version"], 2);
+    assert_eq!(saved(&load(file.to_string()).unwrap()), file);
+}
 
+/// It has every field.
+fn version_2() -> Value {
     let mut program = Program::new(MIB);
     misalign(&program.heap);
-    program.record("end");
-    let recording = program.recorder.recording().unwrap();
-    let file = saved(recording);
-    assert_eq!(file["version"], 2);
-    assert_eq!(load(file.to_string()).unwrap(), *recording);
+    program.record("misaligned");
+    allocate(&program.heap, 3, 400_000);
+    program.record("refused");
+    let error = internal::check(program.heap.geometry(), &{
+        program.heap.take_mailbox();
+        allocate(&program.heap, 1, 400_000);
+        program.heap.take_mailbox()
+    });
+    program.recorder.push_stop(&error.unwrap_err());
+    saved(program.recorder.recording().unwrap())
 }
 
 #[test]
@@ -135,19 +151,19 @@ fn impossible_figures_are_damage() {
 
 #[test]
 fn no_number_in_a_file_makes_the_report_panic() {
-    let numbers = VERSION_1
-        .match_indices([':', '[', ','])
-        .map(|(at, _)| at + 1);
-    let mut loaded = 0;
-    for at in numbers.filter(|&at| VERSION_1.as_bytes()[at].is_ascii_digit()) {
-        let rest = VERSION_1[at..].trim_start_matches(|c: char| c.is_ascii_digit());
-        for number in [0, 1, 1 << 47, u64::MAX] {
-            if let Ok(recording) = load(format!("{}{number}{rest}", &VERSION_1[..at])) {
-                loaded += u32::from(!recording.report().to_string().is_empty());
+    for text in [VERSION_1, &version_2().to_string()] {
+        let numbers = text.match_indices([':', '[', ',']).map(|(at, _)| at + 1);
+        let mut loaded = 0;
+        for at in numbers.filter(|&at| text.as_bytes()[at].is_ascii_digit()) {
+            let rest = text[at..].trim_start_matches(|c: char| c.is_ascii_digit());
+            for number in [0, 1, 1 << 47, u64::MAX] {
+                if let Ok(recording) = load(format!("{}{number}{rest}", &text[..at])) {
+                    loaded += u32::from(!recording.report().to_string().is_empty());
+                }
             }
         }
+        assert!(loaded > 50);
     }
-    assert!(loaded > 50);
 }
 
 #[test]

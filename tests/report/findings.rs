@@ -81,7 +81,7 @@ fn thinly_spread_blocks_are_named_with_or_without_a_refusal() {
             "blocks of 256 B leave 1.6 MiB idle",
             "\"pruned\"",
         ];
-        parts.extend(is_refused.then_some("4 requests of 512 KiB were refused"));
+        parts.extend(is_refused.then_some("4 requests of up to 512 KiB were refused"));
         assert_verdict(&mut program, "fragmentation", &parts);
         free(&program.heap, &survivors);
         program.record("end");
@@ -169,7 +169,7 @@ fn a_heap_that_ran_out_between_snapshots_is_too_small() {
     assert_verdict(
         &mut program,
         "too_small",
-        &["even when empty it has no room for 3.0 MiB"],
+        &["even when empty it has no room for 3 MiB"],
     );
     assert!(program.report()["recommended_heap_bytes"].as_u64() > Some(3 * MIB));
 }
@@ -182,4 +182,28 @@ fn a_double_free_is_not_passed_over() {
     free(&program.heap, &blocks[..1]);
     program.record("end");
     assert_verdict(&mut program, "misuse", &["1 bad call"]);
+}
+
+#[test]
+fn large_refusals_are_described_by_their_own_snapshots_sizes() {
+    let mut program = Program::new(16 * MIB);
+    for size in [7_538_358, 7_538_358, 3 << 20, 2 << 20] {
+        allocate(&program.heap, 2, size);
+    }
+    program.record("large");
+    assert_verdict(&mut program, "too_small", &["6 requests of up to 7.2 MiB"]);
+
+    let mut program = Program::new(8 * MIB);
+    allocate(&program.heap, 1, 3 << 30);
+    program.record("step");
+    free_all_but_every(&program.heap, &allocate(&program.heap, 490, 16 * KIB), 2);
+    allocate(&program.heap, 2, 1024 * KIB);
+    program.record("step");
+    let parts = [r#"before snapshot 2 ("step")"#, "(the latest of 1 MiB)"];
+    assert_verdict(&mut program, "fragmentation", &parts);
+    let other = program.report()["findings"][1]["text"].to_string();
+    assert!(
+        other.contains("1 request of 3 GiB was refused before snapshot 1"),
+        "{other}"
+    );
 }

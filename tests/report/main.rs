@@ -1,6 +1,9 @@
 //! Snapshots, recordings and reports, on the simulator.
 
+#[cfg(not(feature = "cuda"))]
+mod browser;
 mod command;
+mod endings;
 mod files;
 mod findings;
 mod leaks;
@@ -9,5 +12,6 @@ mod leaks;
 mod page;
 mod program;
 mod recorder;
+mod rerun;
 mod sizing;
 mod snapshots;

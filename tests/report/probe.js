@@ -1,36 +1,55 @@
-// Added to a report's page by page.rs: uses it as a reader would, and leaves what it saw.
+// What browser.rs puts in scope of each question that it asks of a report's page.
 
 /** @param {string} selector */
-const all = (selector) => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]);
-const [slider] = /** @type {HTMLInputElement[]} */ (all("#slider"));
-const opensOn = all("#label")[0].textContent;
+export const all = (selector) =>
+  /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]);
 
-const steps = Array.from(Array(Number(slider.max) + 1), (_, index) => {
-  slider.valueAsNumber = index;
-  slider.dispatchEvent(new Event("input"));
-  all("#map i")[0].dispatchEvent(new PointerEvent("pointermove", { bubbles: true }));
-  return {
-    label: all("#label")[0].textContent,
-    tip: all("#tip")[0].hidden ? null : all("#tip")[0].textContent,
-    rows: all("#classes tr").map((row) => [...row.children].map((cell) => cell.textContent)),
-    usedCells: all("#map i").filter((cell) => cell.style.getPropertyValue("--used") !== "0%")
-      .length,
-  };
+/** @param {string} selector */
+export const one = (selector) => all(selector)[0];
+
+/** @param {string} selector */
+export const texts = (selector) => all(selector).map((node) => node.textContent);
+
+/** @param {string} selector */
+export const box = (selector) => one(selector).getBoundingClientRect();
+
+/** @param {string} selector */
+export const style = (selector) => getComputedStyle(one(selector));
+
+export const rows = () =>
+  all("#classes tr").map((row) => [...row.children].map((cell) => cell.textContent));
+
+/** Input that came before it has then been handled. */
+export const drawn = () =>
+  new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+
+/**
+ * @param {string} selector
+ * @param {number} across
+ */
+export async function pointIn(selector, across) {
+  one(selector).scrollIntoView({ block: "center" });
+  await drawn();
+  const { left, top, width, height } = box(selector);
+  return { x: left + across * width, y: top + height / 2 };
+}
+
+/**
+ * Whether it lies on the screen, with nothing over its middle.
+ * @param {string} selector
+ */
+export function isInSight(selector) {
+  const { left, right, top, bottom } = box(selector);
+  const front = document.elementFromPoint((left + right) / 2, (top + bottom) / 2);
+  const isInside = left >= 0 && top >= 0 && right <= innerWidth && bottom <= innerHeight + 1;
+  return isInside && one(selector).contains(front);
+}
+
+/** What each part of the page shows of its snapshot. */
+export const view = () => ({
+  slider: /** @type {HTMLInputElement} */ (one("#slider")).valueAsNumber,
+  texts: texts("#label, #totals"),
+  now: one("#chart .now").getAttribute("d"),
+  map: all("#map i").map((square) => square.style.cssText),
+  rows: rows(),
 });
-
-const seen = {
-  opensOn,
-  steps,
-  headline: all("h1")[0].textContent,
-  cells: all("#map i").length,
-  cellWidth: all("#map i")[0].getBoundingClientRect().width,
-  refusalMarks: all("#chart .refused").length,
-  injected: all("#injected").length,
-  fetched: performance.getEntriesByType("resource").length,
-  overflows: document.documentElement.scrollWidth > innerWidth,
-  background: getComputedStyle(document.documentElement).backgroundColor,
-};
-// As bytes, which need no escaping on their way out.
-document.body.textContent = `seen[${new TextEncoder().encode(JSON.stringify(seen))}]`;
-
-export {};

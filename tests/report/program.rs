@@ -26,7 +26,7 @@ impl Program {
         Self::with_options(bytes, Options::CHECKED)
     }
 
-    fn with_options(bytes: u64, options: Options) -> Self {
+    pub fn with_options(bytes: u64, options: Options) -> Self {
         let mut program = Self {
             heap: SimHeap::with_options(bytes, options),
             recorder: Recorder::new(),

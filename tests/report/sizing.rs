@@ -15,12 +15,19 @@ use crate::program::{KIB, MIB, Program, allocate, free, free_all_but_every};
 
 const THREADS: u32 = 4096;
 
+fn seeded_runner(bytes: u64, options: Options, seed: u64) -> Runner {
+    Runner::new(Simulator::new(bytes, options, seed).unwrap(), seed).unwrap()
+}
+
 fn runner(bytes: u64, options: Options) -> Runner {
-    Runner::new(Simulator::new(bytes, options, 0).unwrap(), 0).unwrap()
+    seeded_runner(bytes, options, 0)
 }
 
 fn recommended(plan: Plan, bytes: u64, options: Options) -> u64 {
-    let mut runner = runner(bytes, options);
+    recommended_by(runner(bytes, options), plan)
+}
+
+fn recommended_by(mut runner: Runner, plan: Plan) -> u64 {
     runner.recorder = Some(Default::default());
     plan.run(&runner, || ()).unwrap();
     let mut recorder = runner.recorder.unwrap().into_inner();
@@ -40,12 +47,17 @@ fn refusals(plan: Plan, bytes: u64) -> u64 {
 }
 
 fn assert_tight(plan: Plan, recorded_in: u64) {
+    assert_needs(80, plan, recorded_in);
+}
+
+/// The recommended size works, and `percent` of it does not.
+fn assert_needs(percent: u64, plan: Plan, recorded_in: u64) {
     let size = recommended(plan, recorded_in, Options::COUNTED);
     assert_eq!(refusals(plan, size), 0, "{plan:?} in {size} bytes");
     assert_ne!(
-        refusals(plan, size * 4 / 5),
+        refusals(plan, size * percent / 100),
         0,
-        "{plan:?} in 4/5 of {size} bytes"
+        "{plan:?} in {percent}% of {size} bytes"
     );
 }
 
@@ -79,13 +91,27 @@ fn few_blocks_of_many_sizes_need_no_slab_each() {
     ];
     for (threads, least, most) in mixes {
         let sizes = Sizes::new(least, most);
-        assert_tight(
+        assert_needs(
+            60,
             Plan {
                 sizes,
                 ..Plan::new(Workload::Mixed, threads)
             },
             512 * MIB,
         );
+    }
+}
+
+#[test]
+fn a_few_large_blocks_that_come_and_go_fit_on_every_seed() {
+    let plan = Plan {
+        sizes: Sizes::new(64 << 10, 1 << 20),
+        ..Plan::new(Workload::Mixed, 64)
+    };
+    for seed in 0..7 {
+        let size = recommended_by(seeded_runner(64 * MIB, Options::COUNTED, seed), plan);
+        let outcome = plan.run(&seeded_runner(size, Options::empty(), seed), || ());
+        assert_eq!(outcome.unwrap().tally.failed, 0, "seed {seed}: {size}");
     }
 }
 
@@ -182,7 +208,7 @@ fn phases_share_their_memory_unless_the_holes_are_too_short() {
         (8192, 2, 8..10),
         (32, 2, 8..12),
         (2, 2, 16..20),
-        (32, 64, 16..20),
+        (32, 64, 16..23),
     ] {
         let bytes = after_two_phases(period, size * KIB);
         assert!(

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use difference::{ClassChange, Difference};
 pub use leaks::{Holdings, LeakedBlock, Leaks};
-pub use sizing::estimate_heap_size;
+pub use sizing::{estimate_heap_size, heap_size_for};
 use warpheap_device::Options;
 use warpheap_device::internal::{Census, Geometry, Merge, Metadata, Readable};
 

@@ -12,10 +12,17 @@ use crate::{Error, MAX_HEAP_BYTES, MIN_HEAP_BYTES};
 
 /// Covers holes that are too short to use, and the change from run to run.
 const HEADROOM: f64 = 1.1;
-/// On top of that, for runs of pages that come and go: few fit in a heap, so they pack worse.
+/// On top of that, for blocks of a page or more that come and go. They are sure to fit only whole
+/// free pages, so they pack worse.
 const RUN_HEADROOM: f64 = 1.08;
-/// A heap that refused requests needs at least this many times its size.
-const LEAST_GROWTH: f64 = 1.15;
+/// And more for such blocks, for each byte of holes that a snapshot sees to a byte of the peak.
+const REFILL_HEADROOM: f64 = 0.25;
+/// On top of an uncounted heap's high-water mark, which tells nothing of the blocks' sizes. A few
+/// large ones that come and go need this much.
+const UNCOUNTED_HEADROOM: f64 = 1.6;
+/// After refusals, the guess is at least this many times the heap. Too much costs only a second
+/// recording, which is needed anyway, and too little costs a third.
+const LEAST_GROWTH: f64 = 1.5;
 /// Candidates have this many significant bits, so each is under 2% above the last.
 const SIZE_BITS: u32 = 7;
 
@@ -24,12 +31,18 @@ const SIZE_BITS: u32 = 7;
 struct Demand {
     bytes: u64,
     count: f64,
+    /// What the count is multiplied by in a heap whose pages are no longer than the blocks.
+    run_headroom: f64,
 }
 
 impl Demand {
     fn new(bytes: u64, count: f64) -> Self {
         let bytes = bytes.max(GRAIN.into());
-        Self { bytes, count }
+        Self {
+            bytes,
+            count,
+            run_headroom: 1.0,
+        }
     }
 }
 
@@ -45,7 +58,11 @@ fn pages_each(bytes: u64, geometry: Geometry) -> f64 {
 }
 
 fn pages_needed(demands: &[Demand], geometry: Geometry) -> f64 {
-    let pages = |demand: &Demand| demand.count * pages_each(demand.bytes, geometry);
+    let pages = |demand: &Demand| {
+        let is_run = demand.bytes >= geometry.page_bytes();
+        let headroom = if is_run { demand.run_headroom } else { 1.0 };
+        headroom * demand.count * pages_each(demand.bytes, geometry)
+    };
     HEADROOM * demands.iter().map(pages).sum::<f64>()
 }
 
@@ -89,17 +106,24 @@ pub fn estimate_heap_size(blocks: impl IntoIterator<Item = (u64, u64)>) -> Resul
 }
 
 pub(super) fn recommend(snapshot: &Snapshot) -> Option<u64> {
+    let classes = snapshot.stats().classes.iter();
+    let refused = classes.filter(|class| class.failed_requests != 0);
+    let refused = refused.map(|class| (class.block_bytes, class.failed_requests));
+    heap_size_for(snapshot, &refused.collect::<Vec<_>>())
+}
+
+/// The size for a snapshot's blocks, and for so many `refused` ones of each class beside them.
+pub fn heap_size_for(snapshot: &Snapshot, refused: &[(Option<u64>, u64)]) -> Option<u64> {
+    if !refused.is_empty() {
+        return guess(snapshot, refused);
+    }
     let origin = snapshot.origin;
     let is_counted = origin.options.contains(Options::COUNTED);
     let demands = if is_counted {
         counted_demands(snapshot)
     } else {
-        marked_demands(snapshot)
+        vec![marked_demand(snapshot, UNCOUNTED_HEADROOM)]
     };
-    if snapshot.stats().failed_requests != 0 {
-        let larger = (origin.heap_bytes as f64 * LEAST_GROWTH) as u64;
-        return smallest_heap(demands, larger.max(MIN_HEAP_BYTES));
-    }
     let size = smallest_heap(demands, MIN_HEAP_BYTES).unwrap_or(MAX_HEAP_BYTES);
     // A heap takes pages freely, and so reaches its capacity long before it is short of any.
     Some(if is_counted {
@@ -122,22 +146,37 @@ fn rows(snapshot: &Snapshot) -> impl Iterator<Item = (Class, u64, ClassCount)> {
     })
 }
 
-/// The pages of the high-water mark, and the blocks that were refused.
-fn marked_demands(snapshot: &Snapshot) -> Vec<Demand> {
+/// `None` only if the largest request fits no heap, since the refused blocks may not all have been
+/// wanted at once.
+fn guess(snapshot: &Snapshot, refused: &[(Option<u64>, u64)]) -> Option<u64> {
+    let (origin, census, words) = (snapshot.origin, snapshot.census(), &snapshot.words);
+    let largest = census.largest_refusal(words);
+    // A counted heap's peak includes every block that it refused.
+    let large = census.class(words, Class(origin.geometry.classes()));
+    let mean = match large.peak_demand / large.failures.max(1) {
+        0 => largest,
+        mean => mean.min(largest),
+    };
+    let least = (origin.heap_bytes as f64 * LEAST_GROWTH) as u64;
+    let least = least.clamp(MIN_HEAP_BYTES, MAX_HEAP_BYTES);
+    let alone = smallest_heap(vec![Demand::new(largest, 1.0)], least);
+    let demand =
+        |&(size, count): &(Option<u64>, u64)| Demand::new(size.unwrap_or(mean), count as f64);
+    let others = [
+        marked_demand(snapshot, RUN_HEADROOM),
+        Demand::new(largest - mean, 1.0),
+    ];
+    let demands = refused.iter().map(demand).chain(others).collect();
+    alone.map(|least| smallest_heap(demands, least).unwrap_or(MAX_HEAP_BYTES))
+}
+
+/// The pages of the high-water mark.
+fn marked_demand(snapshot: &Snapshot, headroom: f64) -> Demand {
     let geometry = snapshot.origin.geometry;
-    let refused = rows(snapshot).map(|(class, stride, count)| {
-        let bytes = if class.0 < geometry.classes() {
-            stride
-        } else {
-            snapshot.census().largest_refusal(&snapshot.words)
-        };
-        Demand::new(bytes, count.failures as f64)
-    });
     // The pages may hold runs, or the size that a smaller heap's classes round up the most.
     let (_, worst) = geometry.classify(geometry.page_bytes() as u32 / 2 + 1);
-    let blocks = RUN_HEADROOM * snapshot.peak_bytes() as f64 / f64::from(worst);
-    let marked = Demand::new(worst.into(), blocks);
-    refused.chain([marked]).collect()
+    let blocks = headroom * snapshot.peak_bytes() as f64 / f64::from(worst);
+    Demand::new(worst.into(), blocks)
 }
 
 /// One class of a counted heap, in bytes.
@@ -167,12 +206,32 @@ fn counted_demands(snapshot: &Snapshot) -> Vec<Demand> {
     let lost: f64 = unused_room(snapshot).map(|room| room.lost_to(&held)).sum();
     let peak = snapshot.census().peak_demand(&snapshot.words) as f64;
     let share = ((peak + lost - live) / gone.max(1.0)).clamp(0.0, 1.0);
+    let holes: f64 = unused_room(snapshot).map(|room| room.bytes).sum();
+    let run_headroom = RUN_HEADROOM + REFILL_HEADROOM * (holes / peak.max(1.0)).min(1.0);
     let demand = |class: &Held| {
         let bytes = class.live + (class.peak - class.live) * share;
-        let headroom = if class.is_runs { RUN_HEADROOM } else { 1.0 };
-        Demand::new(class.stride, headroom * bytes / class.stride as f64)
+        let demand = Demand::new(class.stride, bytes / class.stride as f64);
+        match class.is_runs {
+            // They were counted page by page, and may be of any length.
+            true => Demand {
+                count: run_headroom * demand.count,
+                ..demand
+            },
+            false => Demand {
+                run_headroom,
+                ..demand
+            },
+        }
     };
-    held.iter().map(demand).collect()
+    held.iter().map(demand).chain([spare(snapshot)]).collect()
+}
+
+/// One more of the largest block, since any other block may lie in the middle of its room.
+fn spare(snapshot: &Snapshot) -> Demand {
+    let (census, words) = (snapshot.census(), &snapshot.words);
+    let largest = census.largest_block(words);
+    let is_alone = census.peak_demand(words) <= largest;
+    Demand::new(largest, if is_alone { 0.0 } else { 1.0 })
 }
 
 /// Unused bytes that live blocks cut into about so many stretches.

@@ -40,14 +40,12 @@ fn a_snapshot_counts_exactly_the_live_blocks() {
             stats.live_bytes + stats.idle_bytes + stats.free_bytes,
             stats.capacity_bytes
         );
+        let mut least = 0;
         for class in &stats.classes {
-            if let Some(size) = class.block_bytes {
-                assert_eq!(
-                    class.live_blocks,
-                    live.get(&size).copied().unwrap_or(0),
-                    "{size}"
-                );
-            }
+            let most = class.block_bytes.unwrap_or(u64::MAX);
+            let blocks = live.range(least..=most).map(|(_, count)| count);
+            assert_eq!(class.live_blocks, blocks.sum::<u64>(), "{most}");
+            least = most.saturating_add(1);
         }
     }
 }

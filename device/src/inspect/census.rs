@@ -35,7 +35,7 @@ const STRIPES: u32 = 8;
 /// The pages below any bound can be read as at most this many equal groups, and over half as many.
 const MOST_GROUPS: u32 = 512;
 
-// The first of a class's two words in a stripe, and of a bin's three.
+// The first of a class's three words in a stripe, and of a bin's three.
 const SLABS: Field = Field::first(24);
 const IDLE_SHIFT: u32 = 24;
 const LIVE_BYTES: Field = Field::first(32);
@@ -100,7 +100,7 @@ impl Census {
     }
 
     fn counts_at(self, class: Class, stripe: u32) -> u32 {
-        self.refusals_at(Class(self.rows())) + 2 * (stripe * self.rows() + class.0)
+        self.refusals_at(Class(self.rows())) + 3 * (stripe * self.rows() + class.0)
     }
 
     fn free_at(self) -> u32 {
@@ -169,7 +169,14 @@ impl Census {
             metadata.entry(page),
             bits::within(bits::scatter(page.0), STRIPES),
         );
-        let mut count = |Blocks { class, count }| {
+        let mut count = |Blocks {
+                             class,
+                             count,
+                             short,
+                         }| {
+            if short != 0 {
+                post(self.counts_at(class, stripe) + 2, Merge::Add(short.into()));
+            }
             if count != 0 {
                 post(self.counts_at(class, stripe) + 1, Merge::Add(count.into()));
             }
@@ -180,7 +187,7 @@ impl Census {
             };
             let grains = block.grains.end - block.grains.start;
             let (class, live) = (metadata.class_of(grains), u32::from(!block.is_quarantined));
-            count(Blocks { class, count: live });
+            count(Blocks::whole(class, live));
             let pages = (grains / u64::from(self.0.page_grains())) as u32;
             if class.0 == self.0.classes {
                 post(LARGE_PAGES, Merge::Add((live * pages).into()));
@@ -303,14 +310,16 @@ impl Census {
             peak_demand: words[at + 1],
             ..ClassCount::default()
         };
+        let mut short = 0;
         for stripe in 0..STRIPES {
             let at = self.counts_at(class, stripe) as usize;
             count.slabs += u64::from(SLABS.get(words[at]));
             count.idle_bytes += (words[at] >> IDLE_SHIFT) * u64::from(GRAIN);
             count.live_blocks += words[at + 1];
+            short += words[at + 2] * u64::from(GRAIN);
         }
         count.live_bytes = match class.0 < self.0.classes {
-            true => count.live_blocks * u64::from(self.0.stride(class)),
+            true => (count.live_blocks * u64::from(self.0.stride(class))).saturating_sub(short),
             false => words[LARGE_PAGES as usize] << self.0.page_shift,
         };
         count

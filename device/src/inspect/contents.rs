@@ -10,6 +10,18 @@ use crate::slabs::Entry;
 pub(super) struct Blocks {
     pub class: Class,
     pub count: u32,
+    /// The grains by which they fall short of the class, as blocks in mixed pages may.
+    pub short: u32,
+}
+
+impl Blocks {
+    pub fn whole(class: Class, count: u32) -> Self {
+        Self {
+            class,
+            count,
+            short: 0,
+        }
+    }
 }
 
 /// The part of a page that live blocks cover.
@@ -63,7 +75,7 @@ impl<W: Readable> Metadata<'_, W> {
                 .filter(|&slot| self.block_in_slot(page, entry, slot).is_some())
                 .count() as u32;
         }
-        count(Blocks { class, count: live });
+        count(Blocks::whole(class, live));
         let part = |slot| {
             self.block_in_slot(page, entry, slot)
                 .map(|it| self.part_in(page, &it).len() as u32)
@@ -101,13 +113,7 @@ impl<W: Readable> Metadata<'_, W> {
             highest: none,
             largest_hole: 0,
         };
-        let (mut streak, mut end) = (
-            Blocks {
-                class: none,
-                count: 0,
-            },
-            0,
-        );
+        let (mut streak, mut end) = (Blocks::whole(none, 0), 0);
         let goes_on = self.cells(page, 0).continuations() & 1 != 0;
         let from_before = goes_on.then(|| self.mixed_block_over(page, 0)).flatten();
         let own = entry.is_mixed().then(|| self.mixed_blocks(page));
@@ -129,9 +135,13 @@ impl<W: Readable> Metadata<'_, W> {
             contents.largest_hole = self.largest_request(end..part.start, contents.largest_hole);
             end = part.end;
             if class != streak.class {
-                count(core::mem::replace(&mut streak, Blocks { class, count: 0 }));
+                count(core::mem::replace(&mut streak, Blocks::whole(class, 0)));
             }
-            streak.count += u32::from(block.grains.start >= self.first_grain(page));
+            if block.grains.start >= self.first_grain(page) {
+                let grains = (block.grains.end - block.grains.start) as u32;
+                streak.count += 1;
+                streak.short += (self.geometry.stride(class) / GRAIN).saturating_sub(grains);
+            }
         }
         count(streak);
         contents.largest_hole =

@@ -23,6 +23,9 @@ enum Command {
     Stress(cli::stress::Arguments),
     /// Explain a recording: its leaks, its fragmentation, and the size of heap that it needs
     Report(cli::report::Arguments),
+    /// Run a CUDA program that was built without warpheap, with its kernels' malloc on warpheap
+    #[cfg(target_os = "linux")]
+    Run(cli::run::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -38,6 +41,8 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Stress(arguments) => cli::stress::run(&arguments),
         Command::Report(arguments) => cli::report::run(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::Run(arguments) => cli::run::run(&arguments).map(|never| match never {}),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

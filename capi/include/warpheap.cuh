@@ -2,9 +2,20 @@
 //
 //   nvcc -rdc=true app.cu $(pkg-config --cflags --libs warpheap)
 //
+// Under NVRTC it declares only the device functions.
+//
 // SPDX-License-Identifier: MIT OR Apache-2.0
 #ifndef WARPHEAP_CUH
 #define WARPHEAP_CUH
+
+// An entry of a table that warpheap_rows_create has made. All zero is an empty row.
+struct warpheap_row {
+  void *data;                  // null, or a block that the row owns
+  unsigned long long length;   // in elements
+  unsigned long long capacity; // in elements; only warpheap::push uses it
+};
+
+#ifndef __CUDACC_RTC__
 
 #include <cstddef>
 #include <cstdint>
@@ -32,6 +43,7 @@ enum warpheap_backing {
   WARPHEAP_BACKING_CUDA_HEAP = 0, // CUDA's in-kernel heap, sized by cudaLimitMallocHeapSize
   WARPHEAP_BACKING_BUFFER = 1,    // a device buffer, which that limit does not bound
   WARPHEAP_BACKING_ANY = 3,       // CUDA's heap, or a buffer if that is locked, capped or in use
+  WARPHEAP_BACKING_CALLER = 4,    // what warpheap_init_in was given; not for warpheap_config
 };
 
 enum warpheap_option {
@@ -47,6 +59,12 @@ enum warpheap_cause {
   WARPHEAP_CAUSE_FULL = 2,          // less than the request, or a tenth of the heap, is unused
   WARPHEAP_CAUSE_FRAGMENTED = 3,    // more is unused, but no stretch is long enough
   WARPHEAP_CAUSE_BAD_ALIGNMENT = 4, // its alignment is no power of two
+};
+
+// What packing does with the rows.
+enum warpheap_then {
+  WARPHEAP_THEN_KEEP = 0,
+  WARPHEAP_THEN_FREE = 1, // free their blocks, and leave them empty
 };
 
 // Each struct begins with its own size, so that later versions can add fields. Leave that as it is.
@@ -100,18 +118,45 @@ struct warpheap_refusal {
   uint32_t latest_cause = WARPHEAP_CAUSE_NONE;
 };
 
+// Rows in Arrow's list layout: row i is the elements from values[offsets[i]] up to offsets[i + 1].
+struct warpheap_packed {
+  size_t struct_size = sizeof(warpheap_packed);
+  const int64_t *offsets = nullptr; // one more than there are rows
+  void *values = nullptr;           // aligned to 64 bytes
+  uint64_t row_count = 0;
+  uint64_t value_count = 0;
+  void *owner = nullptr; // not for users
+};
+
+struct warpheap_rows;
 struct warpheap_snapshot;
 struct warpheap_recorder;
 using warpheap_stream = struct CUstream_st *; // cudaStream_t
+using warpheap_module = struct CUmod_st *;    // CUmodule
+using warpheap_library = struct CUlib_st *;   // CUlibrary or cudaLibrary_t
 
 // Host functions. Each acts on the heap of the calling thread's current device, may be called from
-// any thread, and returns a warpheap_status.
+// any thread, and returns a warpheap_status. The executable and all its libraries share that heap.
 extern "C" {
 
 // Makes a heap of `bytes`, for every kernel of the program. Call it before any kernel that
-// allocates is launched or captured in a graph, and again after cudaDeviceReset.
+// allocates is launched or captured in a graph, and again after cudaDeviceReset. With the drop-in
+// it is optional: a device that has no heap gets one at its first launch.
 int warpheap_init(size_t bytes);
 int warpheap_init_with(const warpheap_config *config);
+
+// The same, in config->bytes of the caller's device memory, which must stay allocated until
+// warpheap_shutdown. Leave config->backing as it is.
+int warpheap_init_in(const warpheap_config *config, void *memory);
+
+// Makes the kernels of a module or library, which was linked with lib/warpheap/device.fatbin or
+// malloc.fatbin, use the heap until warpheap_shutdown. A device with no heap gets a growing one.
+int warpheap_attach_module(warpheap_module module);
+int warpheap_attach_library(warpheap_library library);
+
+// Call this before unloading a module or library that is attached, on any device. Its kernels must
+// not be launched afterwards.
+int warpheap_detach(void *module_or_library);
 
 // Waits for the device, and gives the memory back.
 int warpheap_shutdown(void);
@@ -134,7 +179,7 @@ int warpheap_get_stats(warpheap_stats *stats);
 // The same by size class. Fills up to `capacity` entries, and sets `count` to how many there are.
 int warpheap_get_class_stats(warpheap_class_stats *classes, size_t capacity, size_t *count);
 
-// Where the heap's memory came from: WARPHEAP_BACKING_CUDA_HEAP or WARPHEAP_BACKING_BUFFER.
+// Where the heap's memory came from: any warpheap_backing but WARPHEAP_BACKING_ANY.
 int warpheap_get_backing(uint32_t *backing);
 
 // Reads the limits back from the driver.
@@ -158,6 +203,22 @@ int warpheap_write_async(void **table, const void *const *hosts, const size_t *s
 
 // Frees the blocks of a host array.
 int warpheap_free_async(void *const *blocks, size_t count, warpheap_stream stream);
+
+// Makes `count` empty rows of elements of `element_bytes`, and sets `table` to their array in
+// device memory, for kernels to fill. A warpheap_rows is for one thread at a time.
+int warpheap_rows_create(warpheap_rows **rows, warpheap_row **table, size_t count,
+                         size_t element_bytes);
+// Each waits for the stream's earlier work, and packs every row, in place of what `packed` held.
+// Packing into the same host memory again is quicker than the first time. If a row does not lie
+// inside one live block, that is an error, and no row is freed.
+int warpheap_rows_to_host(warpheap_rows *rows, warpheap_then then, warpheap_packed *packed,
+                          warpheap_stream stream);
+int warpheap_rows_to_device(warpheap_rows *rows, warpheap_then then, warpheap_packed *packed,
+                            warpheap_stream stream);
+// Frees the memory of `packed`, which may outlive its rows and its heap, and empties it.
+int warpheap_packed_release(warpheap_packed *packed);
+// Waits for the device, and frees the rows that are left, and the table.
+int warpheap_rows_destroy(warpheap_rows *rows);
 
 // Queues a snapshot. A snapshot is for one thread at a time, and may outlive its heap.
 int warpheap_snapshot_async(warpheap_snapshot **snapshot, warpheap_stream stream);
@@ -197,7 +258,17 @@ const char *warpheap_last_error(void);
 int warpheap_last_refusal(warpheap_refusal *refusal);
 }
 
+#endif // __CUDACC_RTC__
+
 #ifdef __CUDACC__
+
+#if defined(__CUDACC_RDC__) || defined(__CLANG_RDC__)
+
+namespace warpheap_internal {
+// NVRTC has no standard headers.
+using uint32_t = unsigned int;
+using uint64_t = unsigned long;
+} // namespace warpheap_internal
 
 // Not for users: these change with any release. The fast paths are inlined, since a call into
 // separately compiled code costs as much as they do. The slow paths are in the library.
@@ -250,20 +321,57 @@ __device__ void *warpheap_realloc(void *block, size_t size);
 __device__ size_t warpheap_usable_size(const void *block);
 }
 
+#else
+
+// Without -rdc, a file may call the host functions. If a kernel calls one of these, the build fails
+// for want of this name.
+extern "C" __device__ void *warpheap_in_a_kernel_needs_the_flag_rdc_true();
+
+#define WARPHEAP_NEEDS_RDC(Result, function)                                                       \
+  __device__ __forceinline__ Result function {                                                     \
+    return (Result)warpheap_in_a_kernel_needs_the_flag_rdc_true();                                 \
+  }
+WARPHEAP_NEEDS_RDC(void *, warpheap_malloc(size_t))
+WARPHEAP_NEEDS_RDC(void *, warpheap_aligned_alloc(size_t, size_t))
+WARPHEAP_NEEDS_RDC(void *, warpheap_calloc(size_t, size_t))
+WARPHEAP_NEEDS_RDC(void *, warpheap_realloc(void *, size_t))
+WARPHEAP_NEEDS_RDC(size_t, warpheap_usable_size(const void *))
+WARPHEAP_NEEDS_RDC(void, warpheap_free(void *))
+#undef WARPHEAP_NEEDS_RDC
+
+#endif
+
 namespace warpheap {
+
+// Appends to a row of T, which no other thread may be using. False, with the row as it was, if the
+// heap refuses.
+template <class T> __device__ bool push(warpheap_row &row, T value) {
+  static_assert(__is_trivially_copyable(T) && alignof(T) <= 16, "rows are moved as bytes");
+  if (row.length >= row.capacity) {
+    size_t capacity = row.length < 2 ? 4 : 2 * row.length;
+    void *grown = warpheap_realloc(row.data, capacity * sizeof(T));
+    if (grown == nullptr) return false;
+    row.data = grown;
+    row.capacity = capacity;
+  }
+  static_cast<T *>(row.data)[row.length++] = value;
+  return true;
+}
 
 // A standard allocator. Device code cannot throw, so a refused request stops the kernel, and
 // warpheap_synchronize says why. In host code it is std::allocator.
 template <class T> struct allocator {
   using value_type = T;
+#ifndef __CUDACC_RTC__
   using is_always_equal = std::true_type;
+#endif
 
   allocator() = default;
   template <class U> __host__ __device__ constexpr allocator(const allocator<U> &) noexcept {}
 
   __host__ __device__ T *allocate(size_t count) const {
 #ifdef __CUDA_ARCH__
-    size_t size = count <= SIZE_MAX / sizeof(T) ? count * sizeof(T) : SIZE_MAX;
+    size_t size = count <= ~size_t(0) / sizeof(T) ? count * sizeof(T) : ~size_t(0);
     void *block =
         alignof(T) <= 16 ? warpheap_malloc(size) : warpheap_aligned_alloc(alignof(T), size);
     if (block == nullptr) __trap();

@@ -1,12 +1,15 @@
 //! Turns errors and panics into a `warpheap_status` and a line of text.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::ffi::{CString, c_char, c_int};
+use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use parking_lot::Mutex;
 use warpheap_host::Error;
 
-use crate::records::Refusal;
+use crate::api::records::Refusal;
 
 /// The failures of `warpheap_status`.
 #[derive(Clone, Copy)]
@@ -25,9 +28,10 @@ pub enum Status {
     InUse = 12,
 }
 
+#[derive(Clone)]
 pub struct Failure {
-    status: Status,
-    message: String,
+    pub status: Status,
+    pub message: String,
     refusal: Refusal,
 }
 
@@ -49,12 +53,17 @@ impl Failure {
     }
 }
 
+const NOT_LINKED: &str = "the module does not have this release of warpheap in it: link it with \
+    this package's lib/warpheap/malloc.fatbin or lib/warpheap/device.fatbin";
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::NotLive { .. } | Error::BatchTooLarge { .. } | Error::StreamCapturing => {
-                Status::Argument
-            }
+            Error::NotLive { .. }
+            | Error::BatchTooLarge { .. }
+            | Error::StreamCapturing
+            | Error::NotLinked
+            | Error::LayoutMismatch => Status::Argument,
             Error::HeapExists { .. } => Status::HeapExists,
             Error::SizeOutOfRange { .. }
             | Error::DeviceFull { .. }
@@ -74,8 +83,11 @@ impl From<Error> for Failure {
             _ => Status::Other,
         };
         // The way out, by the names that a C++ program has for it.
-        let message = error
-            .to_string()
+        let message = match error {
+            Error::NotLinked => NOT_LINKED.into(),
+            _ => error.to_string(),
+        };
+        let message = message
             .replace("Backing::Buffer", "WARPHEAP_BACKING_BUFFER")
             .replace("Heap::builder or ", "")
             .replace("make a new heap", "call warpheap_init again")
@@ -105,17 +117,44 @@ impl From<warpheap_report::Error> for Failure {
 thread_local! {
     static LAST_MESSAGE: RefCell<CString> = RefCell::default();
     pub static LAST_REFUSAL: Cell<Refusal> = const { Cell::new(Refusal::NONE) };
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is in a call of the library, whose own launches need no heap made for them.
+pub fn is_inside() -> bool {
+    IS_INSIDE.get()
+}
+
+fn inside(body: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
+    let was_inside = IS_INSIDE.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(body));
+    IS_INSIDE.set(was_inside);
+    outcome.unwrap_or_else(|_| {
+        let message = "warpheap panicked, which is a bug: standard error has the details";
+        Err(Failure::new(Status::Other, message.into()))
+    })
+}
+
+/// Puts a line on standard error, unless it has been said before.
+pub fn say(line: &str) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().insert(line.into()) {
+        // One write, and no panic if the program has closed the stream.
+        let _ = io::stderr().write_all(format!("warpheap: {line}\n").as_bytes());
+    }
+}
+
+/// Runs work that the program did not call for, and so has nobody to return a failure to.
+pub fn unasked(body: impl FnOnce() -> Result<(), Failure>) {
+    if let Err(failure) = inside(body) {
+        say(&failure.message);
+    }
 }
 
 /// Runs the body of a C function.
 pub fn boundary(body: impl FnOnce() -> Result<(), Failure>) -> c_int {
-    let failure = match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => return 0,
-        Ok(Err(failure)) => failure,
-        Err(_) => Failure::new(
-            Status::Other,
-            "warpheap panicked, which is a bug: standard error has the details".into(),
-        ),
+    let Err(failure) = inside(body) else {
+        return 0;
     };
     let message = CString::new(failure.message.replace('\0', "")).unwrap_or_default();
     // A destructor of the caller's may run after this thread's storage has gone.

@@ -88,13 +88,6 @@ __global__ void insist(char **block, size_t size) {
 }
 __global__ void give_back(void *block) { warpheap_free(block); }
 
-__global__ void use_both_heaps(int *failed_line) {
-  void *ours = warpheap_malloc(1000), *cudas = malloc(1000);
-  EXPECT(ours && cudas);
-  free(cudas);
-  warpheap_free(ours);
-}
-
 static void device_functions_have_cs_meanings() {
   CHECK(warpheap_init(256 * MIB) == WARPHEAP_OK);
   run(use_c_functions, THREADS);
@@ -157,18 +150,15 @@ static void a_heap_can_be_made_again() {
   CHECK(warpheap_shutdown() == WARPHEAP_ERROR_NO_HEAP);
 }
 
-static void the_limits_are_set_and_cuda_keeps_its_part() {
+static void a_heap_can_lie_in_the_callers_memory() {
   warpheap_config config;
   config.bytes = 64 * MIB;
-  config.leave_to_cuda = 16 * MIB;
-  config.stack_bytes = 4096;
-  config.pending_launches = 8192;
-  CHECK(warpheap_init_with(&config) == WARPHEAP_OK);
-  warpheap_limits limits;
-  CHECK(warpheap_get_limits(&limits) == WARPHEAP_OK);
-  CHECK(limits.stack_bytes == 4096 && limits.pending_launches == 8192);
-  CHECK(limits.cuda_heap_bytes >= 77 * MIB);
-  run(use_both_heaps, THREADS);
+  char *memory;
+  CHECK(cudaMalloc(&memory, config.bytes) == cudaSuccess);
+  CHECK(warpheap_init_in(&config, memory) == WARPHEAP_OK && backing() == WARPHEAP_BACKING_CALLER);
+  void **block = shared<void *>();
+  run(keep, 1, block, size_t(64));
+  CHECK(*block >= memory && *block < memory + config.bytes);
 }
 
 static void refusals_and_misuse_reach_the_host() {
@@ -288,13 +278,13 @@ static void verify_raises_no_false_alarm_beside_launches() {
 }
 
 int main(int argc, char **argv) {
-  return run_cases(
-      argc, argv,
-      {CASE(device_functions_have_cs_meanings), CASE(the_host_counts_reads_and_resets),
-       CASE(a_heap_can_be_made_again), CASE(the_limits_are_set_and_cuda_keeps_its_part),
-       CASE(refusals_and_misuse_reach_the_host), CASE(a_bad_alignment_has_a_reason),
-       CASE(the_latest_refusal_and_the_count_follow_the_first),
-       CASE(init_leaves_cudas_default_stack_beside_the_allocators_frames),
-       CASE(a_kernel_with_no_heap_stops), CASE(a_reset_device_gets_a_new_heap_even_after_a_trap),
-       CASE(verify_raises_no_false_alarm_beside_launches)});
+  return run_cases(argc, argv,
+                   {CASE(device_functions_have_cs_meanings), CASE(the_host_counts_reads_and_resets),
+                    CASE(a_heap_can_be_made_again), CASE(a_heap_can_lie_in_the_callers_memory),
+                    CASE(refusals_and_misuse_reach_the_host), CASE(a_bad_alignment_has_a_reason),
+                    CASE(the_latest_refusal_and_the_count_follow_the_first),
+                    CASE(init_leaves_cudas_default_stack_beside_the_allocators_frames),
+                    CASE(a_kernel_with_no_heap_stops),
+                    CASE(a_reset_device_gets_a_new_heap_even_after_a_trap),
+                    CASE(verify_raises_no_false_alarm_beside_launches)});
 }

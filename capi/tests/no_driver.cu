@@ -7,7 +7,7 @@
 static void init_names_the_call_that_failed() {
   CHECK(strlen(warpheap_last_error()) == 0);
   CHECK(warpheap_init(64 * MIB) == WARPHEAP_ERROR_CUDA);
-  CHECK(error_mentions("cudaGetDevice failed: "));
+  CHECK(error_mentions("cuInit failed: "));
 }
 
 static void each_thread_has_its_own_error() {

@@ -3,6 +3,8 @@
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod lazy_driver;
 pub mod report;
+#[cfg(target_os = "linux")]
+pub mod run;
 pub mod stress;
 mod summary;
 mod units;

@@ -15,7 +15,10 @@ pub const GRAPH: &str = "examples/cuda-cpp/graph.cu";
 /// Programs that check their own results on a GPU, each with its pkg-config package.
 pub const GPU_PROGRAMS: &[(&str, &str)] = &[
     ("capi/tests/api.cu", "warpheap"),
+    ("capi/tests/automatic.cu", "warpheap-malloc"),
+    ("capi/tests/beside_cuda.cu", "warpheap"),
     ("capi/tests/drop_in.cu", "warpheap-malloc"),
+    ("capi/tests/rows.cu", "warpheap"),
     ("capi/tests/snapshots.cu", "warpheap"),
     ("examples/cuda-cpp/bezier.cu", "warpheap"),
     ("examples/cuda-cpp/divisors.cu", "warpheap"),
@@ -44,7 +47,7 @@ pub fn compile(
     let flags = flags.split_whitespace();
     cmd!(
         sh,
-        "nvcc -O2 -std=c++17 -arch=sm_90 -rdc=true -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror {source} {flags...} -o {program}"
+        "nvcc -O2 -std=c++17 -arch=sm_90 -rdc=true -Werror all-warnings -Xnvlink --suppress-stack-size-warning -Xcompiler -Wall,-Wextra,-Werror {source} {flags...} -o {program}"
     )
     .run()?;
     Ok(program)

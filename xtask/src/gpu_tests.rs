@@ -7,10 +7,10 @@ use cargo_metadata::{Message, Package};
 use xshell::{Shell, cmd};
 
 use crate::workspace::{enter_examples, fresh_folder, metadata};
-use crate::{cpp, dist, toolchain};
+use crate::{builds, cpp, dist, toolchain};
 
 pub fn build(sh: &Shell) -> Result<()> {
-    let dist = dist::build(sh, &dist::Options::with_program(false))?;
+    let dist = dist::build(sh, &dist::Options::with_program(true))?;
     let out = fresh_folder(sh, "gpu-tests")?;
     let _stub = sh.push_env("LD_LIBRARY_PATH", toolchain::stub_driver(sh)?);
 
@@ -26,6 +26,7 @@ pub fn build(sh: &Shell) -> Result<()> {
         let program = cpp::compile(sh, &dist, source, package, &programs)?;
         cmd!(sh, "strip {program}").quiet().run()?;
     }
+    builds::for_gpu(sh, &dist, &out.join("builds"))?;
     sh.copy_file("xtask/run-gpu-tests", out.join("run"))?;
     eprintln!(
         "Built {}: copy it anywhere, and start its `run`",

@@ -1,12 +1,14 @@
 //! `cargo xtask`: the commands that need more than cargo alone.
 
 mod bare_code;
+mod builds;
 mod cpp;
 mod device_library;
 mod dist;
 mod fast_paths;
 mod faults;
 mod gpu_tests;
+mod libraries;
 mod lint;
 mod package;
 mod ptx;
@@ -151,6 +153,7 @@ fn examples(sh: &Shell, with_released: bool) -> Result<()> {
         .env("LD_LIBRARY_PATH", toolchain::stub_driver(sh)?)
         .run()?;
     cpp::check(sh, &dist)?;
+    builds::check(sh)?;
     if with_released {
         released::build_examples(sh, &dist)?;
     }

@@ -68,6 +68,24 @@ pub fn stub_driver(sh: &Shell) -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// A folder with the `include` and `lib` of NVRTC and nvJitLink, unless the toolkit has them.
+pub fn run_time_compilers(sh: &Shell) -> Result<Option<PathBuf>> {
+    let toolkit = find_or_install_cuda(sh)?;
+    let of_target = format!(
+        "targets/{}-linux",
+        env::consts::ARCH.replace("aarch64", "sbsa")
+    );
+    let has_them = |folder: &Path| folder.join("include/nvJitLink.h").exists();
+    if has_them(&toolkit) || has_them(&toolkit.join(&of_target)) {
+        return Ok(None);
+    }
+    let prefix = cache()?.join(format!("cuda-jit-{CUDA_VERSION}"));
+    let pin = format!("cuda-version={CUDA_VERSION}");
+    conda_prefix(sh, &prefix, &[&pin, "cuda-nvrtc-dev", "libnvjitlink-dev"])
+        .context("the CUDA toolkit lacks NVRTC and nvJitLink")?;
+    Ok(Some(prefix.join(of_target)))
+}
+
 pub fn has_gpu(sh: &Shell) -> bool {
     cmd!(sh, "nvidia-smi --list-gpus")
         .ignore_stderr()

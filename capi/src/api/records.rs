@@ -1,12 +1,14 @@
 //! The structs of `warpheap.cuh`.
 
-use warpheap_host::{Backing, Cause, Heap, HeapBuilder, Options};
+use warpheap_host::{Backing, Cause, Options};
 
+use crate::process::plan::Plan;
 use crate::status::Failure;
 
 /// The values of `warpheap_backing`.
 pub const BACKINGS: [(u32, Backing); 2] = [(0, Backing::CudaHeap), (1, Backing::Buffer)];
 const ANY_BACKING: u32 = 3;
+pub const CALLERS_MEMORY: u32 = 4;
 
 /// A struct that begins with its size as the caller's header had it.
 pub trait Record: Sized {
@@ -47,25 +49,21 @@ impl Record for Config {
 }
 
 impl Config {
-    pub fn builder(&self) -> Result<HeapBuilder, Failure> {
+    pub fn plan(&self) -> Result<Plan, Failure> {
         let unknown =
             |field, value| Failure::argument(format!("warpheap_config.{field} cannot be {value}"));
-        let options =
+        let named = BACKINGS.iter().find(|(code, _)| *code == self.backing);
+        if named.is_none() && self.backing != ANY_BACKING {
+            return Err(unknown("backing", self.backing));
+        }
+        let mut plan = Plan::of_size(self.bytes);
+        plan.backing = named.map(|&(_, backing)| backing);
+        plan.options =
             Options::from_bits(self.options).ok_or_else(|| unknown("options", self.options))?;
-        let mut builder = Heap::builder(self.bytes)
-            .options(options)
-            .leave_to_cuda(self.leave_to_cuda);
-        if self.backing != ANY_BACKING {
-            let named = BACKINGS.iter().find(|(code, _)| *code == self.backing);
-            builder = builder.backing(named.ok_or_else(|| unknown("backing", self.backing))?.1);
-        }
-        if self.stack_bytes != 0 {
-            builder = builder.stack_size(self.stack_bytes);
-        }
-        if self.pending_launches != 0 {
-            builder = builder.pending_launches(self.pending_launches);
-        }
-        Ok(builder)
+        plan.left_to_cuda = self.leave_to_cuda;
+        plan.stack_bytes = self.stack_bytes;
+        plan.pending_launches = self.pending_launches;
+        Ok(plan)
     }
 }
 

@@ -1,41 +1,41 @@
-//! Moving blocks in stream order.
+//! Moving blocks between the heap and the host.
 
-use std::ffi::{c_int, c_void};
 use std::slice;
 
 use warpheap_host::{DeviceAddress, StreamHandle};
 
-use crate::heaps;
-use crate::status::{Failure, boundary};
+use super::array;
+use crate::driver::Handle;
+use crate::process::heaps;
+use crate::status::Failure;
 
-/// # Safety
-/// `start` is null, or points to `count` elements that outlive the result.
-pub unsafe fn array<'a, T>(start: *const T, count: usize, name: &str) -> Result<&'a [T], Failure> {
-    if count == 0 {
-        return Ok(&[]);
+pub unsafe fn read(host: *mut u8, block: DeviceAddress, bytes: usize) -> Result<(), Failure> {
+    if bytes == 0 {
+        return Ok(());
     }
-    if start.is_null() {
-        return Err(Failure::null(name));
+    if host.is_null() {
+        return Err(Failure::null("host"));
     }
-    if count > isize::MAX as usize / size_of::<T>() {
+    let heap = heaps::current()?;
+    if bytes as u64 > heap.size() {
         return Err(Failure::argument(format!(
-            "{name} cannot have {count} elements"
+            "no block holds {bytes} bytes: the whole heap has {}",
+            heap.size()
         )));
     }
-    // SAFETY: the caller's contract.
-    Ok(unsafe { slice::from_raw_parts(start, count) })
+    // SAFETY: the caller's promise.
+    Ok(heap.read(block, unsafe { slice::from_raw_parts_mut(host, bytes) })?)
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_read_many(
+pub unsafe fn read_many(
     hosts: *const *mut u8,
     blocks: *const DeviceAddress,
     sizes: *const usize,
     count: usize,
-    stream: *mut c_void,
-) -> c_int {
+    stream: Handle,
+) -> Result<(), Failure> {
     // SAFETY: the caller's promise. Each result has the size that its host array has.
-    boundary(|| unsafe {
+    unsafe {
         let (hosts, sizes) = (array(hosts, count, "hosts")?, array(sizes, count, "sizes")?);
         if hosts
             .iter()
@@ -50,42 +50,40 @@ unsafe extern "C" fn warpheap_read_many(
         for (host, bytes) in hosts.iter().zip(pending.wait()?) {
             host.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_write_async(
+pub unsafe fn write_async(
     table: DeviceAddress,
     hosts: *const *const u8,
     sizes: *const usize,
     count: usize,
-    stream: *mut c_void,
-) -> c_int {
+    stream: Handle,
+) -> Result<(), Failure> {
+    if table.is_null() && count != 0 {
+        return Err(Failure::null("table"));
+    }
     // SAFETY: the caller's promise.
-    boundary(|| unsafe {
-        if table.is_null() && count != 0 {
-            return Err(Failure::null("table"));
-        }
+    unsafe {
         let parts = array(hosts, count, "hosts")?
             .iter()
             .zip(array(sizes, count, "sizes")?);
         let contents = parts.map(|(&host, &size)| array(host, size, "one of the hosts"));
         let contents: Vec<_> = contents.collect::<Result<_, _>>()?;
         heaps::current()?.write_async(StreamHandle::from_raw(stream), &contents, table)?;
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_free_async(
+pub unsafe fn free_async(
     blocks: *const DeviceAddress,
     count: usize,
-    stream: *mut c_void,
-) -> c_int {
+    stream: Handle,
+) -> Result<(), Failure> {
     // SAFETY: the caller's promise.
-    boundary(|| unsafe {
+    unsafe {
         let blocks = array(blocks, count, "blocks")?;
         Ok(heaps::current()?.free_async(StreamHandle::from_raw(stream), blocks)?)
-    })
+    }
 }

@@ -7,13 +7,14 @@ use std::os::unix::ffi::OsStrExt;
 use warpheap_host::{Error, Pending, Snapshot, StreamHandle};
 use warpheap_report::Recorder;
 
-use crate::heaps;
-use crate::records::{Record, Stats};
+use super::records::{Record, Stats};
+use super::{answer, array};
+use crate::driver::Handle;
+use crate::process::heaps;
 use crate::status::{Failure, Status, boundary};
-use crate::transfers::array;
 
 /// `warpheap_snapshot`. A caller may pass the same one twice.
-struct Queued {
+pub struct Queued {
     pending: Cell<Option<Pending<Snapshot>>>,
     result: OnceCell<Result<Snapshot, Error>>,
 }
@@ -28,21 +29,6 @@ fn arrived(queued: Option<&Queued>) -> Result<&Snapshot, Failure> {
         .map_err(Error::clone)?)
 }
 
-/// Stores a result. The place need not hold a value yet.
-pub unsafe fn answer<T>(
-    place: *mut T,
-    name: &str,
-    make: impl FnOnce() -> Result<T, Failure>,
-) -> Result<(), Failure> {
-    if place.is_null() {
-        return Err(Failure::null(name));
-    }
-    let value = make()?;
-    // SAFETY: the caller's promise.
-    unsafe { place.write(value) };
-    Ok(())
-}
-
 unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a CStr, Failure> {
     if start.is_null() {
         return Err(Failure::null(name));
@@ -51,13 +37,9 @@ unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a CStr, Failure
     Ok(unsafe { CStr::from_ptr(start) })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_snapshot_async(
-    snapshot: *mut Box<Queued>,
-    stream: *mut c_void,
-) -> c_int {
+pub unsafe fn snapshot_async(snapshot: *mut Box<Queued>, stream: Handle) -> Result<(), Failure> {
     // SAFETY: the caller's promise.
-    boundary(|| unsafe {
+    unsafe {
         answer(snapshot, "the snapshot", || {
             let pending = heaps::current()?.snapshot_async(StreamHandle::from_raw(stream))?;
             Ok(Box::new(Queued {
@@ -65,58 +47,42 @@ unsafe extern "C" fn warpheap_snapshot_async(
                 result: OnceCell::new(),
             }))
         })
-    })
+    }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_snapshot_get_stats(
-    snapshot: Option<&Queued>,
-    stats: *mut Stats,
-) -> c_int {
-    boundary(|| {
-        // SAFETY: the caller's promise.
-        unsafe { Stats::checked(stats)?.write(arrived(snapshot)?.stats().into()) };
-        Ok(())
-    })
+pub unsafe fn get_stats(snapshot: Option<&Queued>, stats: *mut Stats) -> Result<(), Failure> {
+    // SAFETY: the caller's promise.
+    unsafe { Stats::checked(stats)?.write(arrived(snapshot)?.stats().into()) };
+    Ok(())
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_snapshot_get_sizing(
+pub unsafe fn get_sizing(
     snapshot: Option<&Queued>,
     peak_bytes: *mut u64,
     recommended_bytes: *mut u64,
-) -> c_int {
+) -> Result<(), Failure> {
+    let snapshot = arrived(snapshot)?;
+    let recommended = || Ok(snapshot.recommended_heap_size().unwrap_or(0));
     // SAFETY: the caller's promise.
-    boundary(|| unsafe {
-        let snapshot = arrived(snapshot)?;
-        let recommended = || Ok(snapshot.recommended_heap_size().unwrap_or(0));
+    unsafe {
         answer(peak_bytes, "peak_bytes", || Ok(snapshot.peak_bytes()))?;
         answer(recommended_bytes, "recommended_bytes", recommended)
-    })
+    }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn warpheap_snapshot_check_leaks(
-    earlier: Option<&Queued>,
-    later: Option<&Queued>,
-) -> c_int {
-    boundary(|| match arrived(later)?.since(arrived(earlier)?) {
+pub fn check_leaks(earlier: Option<&Queued>, later: Option<&Queued>) -> Result<(), Failure> {
+    match arrived(later)?.since(arrived(earlier)?) {
         difference if difference.has_growth() => {
             Err(leak(&format!("blocks were left behind:\n{difference}")))
         }
         _ => Ok(()),
-    })
+    }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn warpheap_snapshot_destroy(_: Option<Box<Queued>>) {}
+pub type Work = unsafe extern "C-unwind" fn(*mut c_void);
 
 /// `work` runs between two boundaries, so that a C++ exception passes through to the caller.
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn warpheap_check_leaks_in(
-    work: Option<unsafe extern "C-unwind" fn(*mut c_void)>,
-    context: *mut c_void,
-) -> c_int {
+pub unsafe fn check_leaks_in(work: Option<Work>, context: *mut c_void) -> c_int {
     let mut begun = None;
     let status = boundary(|| {
         let work = work.ok_or_else(|| Failure::null("work"))?;
@@ -142,59 +108,44 @@ fn leak(lines: &str) -> Failure {
     Failure::new(Status::Leak, line.replacen(":;", ":", 1))
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_recorder_create(
+pub unsafe fn create_recorder(
     recorder: *mut Box<Recorder>,
     capacity: usize,
-) -> c_int {
+) -> Result<(), Failure> {
     let make = || match capacity {
         0 => Ok(Box::default()),
         _ => Ok(Box::new(Recorder::with_capacity(capacity)?)),
     };
     // SAFETY: the caller's promise.
-    boundary(|| unsafe { answer(recorder, "the recorder", make) })
+    unsafe { answer(recorder, "the recorder", make) }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_record(
+pub unsafe fn record(
     recorder: Option<&mut Recorder>,
     label: *const c_char,
-    stream: *mut c_void,
-) -> c_int {
-    boundary(|| {
-        let recorder = recorder.ok_or_else(|| Failure::null("the recorder"))?;
-        // SAFETY: the caller's promise.
-        let (label, stream) =
-            unsafe { (text(label, "the label")?, StreamHandle::from_raw(stream)) };
-        Ok(recorder.record(&*heaps::current()?, stream, label.to_string_lossy())?)
-    })
+    stream: Handle,
+) -> Result<(), Failure> {
+    let recorder = recorder.ok_or_else(|| Failure::null("the recorder"))?;
+    // SAFETY: the caller's promise.
+    let (label, stream) = unsafe { (text(label, "the label")?, StreamHandle::from_raw(stream)) };
+    Ok(recorder.record(&*heaps::current()?, stream, label.to_string_lossy())?)
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_recorder_save(
-    recorder: Option<&mut Recorder>,
-    path: *const c_char,
-) -> c_int {
-    boundary(|| {
-        let recorder = recorder.ok_or_else(|| Failure::null("the recorder"))?;
-        // SAFETY: the caller's promise.
-        let path = unsafe { text(path, "the path") }?;
-        Ok(recorder.save(OsStr::from_bytes(path.to_bytes()))?)
-    })
+pub unsafe fn save(recorder: Option<&mut Recorder>, path: *const c_char) -> Result<(), Failure> {
+    let recorder = recorder.ok_or_else(|| Failure::null("the recorder"))?;
+    // SAFETY: the caller's promise.
+    let path = unsafe { text(path, "the path") }?;
+    Ok(recorder.save(OsStr::from_bytes(path.to_bytes()))?)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn warpheap_recorder_destroy(_: Option<Box<Recorder>>) {}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpheap_estimate(
+pub unsafe fn estimate(
     sizes: *const u64,
     counts: *const u64,
     kinds: usize,
     bytes: *mut u64,
-) -> c_int {
+) -> Result<(), Failure> {
     // SAFETY: the caller's promise.
-    boundary(|| unsafe {
+    unsafe {
         let (sizes, counts) = (
             array(sizes, kinds, "sizes")?,
             array(counts, kinds, "counts")?,
@@ -203,5 +154,5 @@ unsafe extern "C" fn warpheap_estimate(
         answer(bytes, "bytes", || {
             Ok(warpheap_host::estimate_heap_size(blocks)?)
         })
-    })
+    }
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::{fs, io};
 
 /// The layers that read or write the metadata or the mailbox.
-const LAYERS: [&str; 10] = [
-    "layout", "mailbox", "summary", "pages", "slabs", "mixed", "cursors", "reclaim", "heap",
-    "debug",
+const LAYERS: [&str; 11] = [
+    "layout", "mailbox", "summary", "pages", "growth", "slabs", "mixed", "cursors", "reclaim",
+    "heap", "debug",
 ];
 
 /// FNV-1a, which unlike the standard library's hashers is the same in every compiler.

@@ -1,8 +1,8 @@
 //! A heap for code that runs inside CUDA kernels.
 //!
 //! Each layer uses only those before it, and `tests/layers.rs` holds it to that: `policy`,
-//! `layout`, `platform`, `mailbox`, `summary`, `pages`, `slabs`, `mixed`, `cursors`, `reclaim`,
-//! `heap`, `debug`, `api`, `inspect`, `thread`, `rows`, `abi`.
+//! `layout`, `platform`, `mailbox`, `summary`, `pages`, `growth`, `slabs`, `mixed`, `cursors`,
+//! `reclaim`, `trim`, `heap`, `debug`, `api`, `inspect`, `thread`, `rows`, `abi`.
 #![no_std]
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 #![cfg_attr(
@@ -20,6 +20,7 @@ mod abi;
 mod api;
 mod cursors;
 mod debug;
+mod growth;
 mod heap;
 mod inspect;
 mod layout;
@@ -33,6 +34,7 @@ mod rows;
 mod slabs;
 mod summary;
 mod thread;
+mod trim;
 
 #[cfg(target_arch = "nvptx64")]
 pub use abi::global_alloc::WarpHeap;
@@ -49,6 +51,7 @@ pub mod internal {
     pub use crate::abi::symbols::{DESCRIPTOR_SYMBOL, KERNEL_LIST, VERSION_SYMBOL};
     pub use crate::api::Heap;
     pub use crate::debug::{Origin, Tag};
+    pub use crate::growth::{channel, format as format_growing};
     pub use crate::heap::{AllocResult, FreeWork};
     pub use crate::inspect::{
         Census, ClassCount, Found, Merge, Metadata, PageGroup, Readable, Slab, Violation,
@@ -57,7 +60,7 @@ pub mod internal {
         Class, Descriptor, GRAIN, Geometry, MAX_HEAP_BYTES, MIN_HEAP_BYTES, Page, Shape, Slot,
         Word, global,
     };
-    pub use crate::mailbox::{LatestRefusal, Mailbox, Misuse, Refusal, Report};
+    pub use crate::mailbox::{Denial, LatestRefusal, Mailbox, Misuse, Refusal, Report, Supply};
     pub use crate::pages::format;
     #[cfg(target_arch = "nvptx64")]
     pub use crate::platform::ptx::Gpu;
@@ -68,6 +71,10 @@ pub mod internal {
 
     pub mod rows {
         pub use crate::rows::{Row, pack};
+    }
+
+    pub mod trim {
+        pub use crate::trim::*;
     }
 
     /// What `install!` expands to, and what its panic handler leaves for the host.

@@ -168,6 +168,11 @@ pub enum Error {
     #[non_exhaustive]
     NoDriver { detail: String },
 
+    /// The operating system refused a growing heap its thread, or a page of memory.
+    #[error("a growing heap cannot start ({detail}): give the heap a size")]
+    #[non_exhaustive]
+    System { detail: String },
+
     /// A driver call failed. `status` is its `CUresult`.
     #[error("{call} failed: {description} (CUDA error {status})")]
     #[non_exhaustive]
@@ -176,6 +181,13 @@ pub enum Error {
         status: u32,
         description: String,
     },
+}
+
+impl Error {
+    pub(crate) fn system(error: std::io::Error) -> Self {
+        let detail = error.to_string();
+        Self::System { detail }
+    }
 }
 
 // `main` and `unwrap` print an error in this form, and their reader needs the advice.

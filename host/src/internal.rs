@@ -4,10 +4,13 @@ use warpheap_device::internal::{Census, Geometry, Mailbox, Metadata};
 
 pub use crate::cuda::RowTable;
 pub use crate::cuda::Witness;
-pub use crate::later::later_refusals;
+pub use crate::later::{later_refusals, later_refusals_with};
+pub use crate::growth::{Channel, Ledger, Mapper};
 use crate::report::{self, Extent};
 use crate::snapshot::census_of;
-pub use crate::snapshot::{Holdings, Origin, heap_size_for, new_epoch, parts_of, snapshot};
+pub use crate::snapshot::{
+    Holdings, Origin, heap_size_for, new_epoch, parts_of, snapshot, snapshot_with,
+};
 pub use crate::typed::{parse_bytes, ungrouped};
 use crate::{Error, MAX_HEAP_BYTES, MIN_HEAP_BYTES, Stats};
 
@@ -24,7 +27,15 @@ pub(crate) fn metadata(geometry: Geometry, words: &[u64]) -> Metadata<'_> {
 }
 
 pub fn stats(geometry: Geometry, words: &[u64]) -> Stats {
-    Stats::of(Census(geometry), &census_of(metadata(geometry, words)))
+    stats_with(geometry, words, None)
+}
+
+/// `mapped_bytes` are those of a heap that grows.
+pub fn stats_with(geometry: Geometry, words: &[u64], mapped_bytes: Option<u64>) -> Stats {
+    Stats::of(
+        Census(geometry),
+        &census_of(metadata(geometry, words), mapped_bytes),
+    )
 }
 
 pub fn verify(geometry: Geometry, words: &[u64]) -> Result<(), Error> {
@@ -36,6 +47,11 @@ pub fn verify(geometry: Geometry, words: &[u64]) -> Result<(), Error> {
 
 /// The mailbox's misuse, or else its refusal, for a heap with no gaps.
 pub fn check(geometry: Geometry, mailbox: &Mailbox) -> Result<(), Error> {
-    let refusal = || Extent::of(geometry).refusal(mailbox).map(Error::from);
+    check_with(geometry, mailbox, false)
+}
+
+/// The same, for a heap that perhaps `grows` up to a ceiling.
+pub fn check_with(geometry: Geometry, mailbox: &Mailbox, grows: bool) -> Result<(), Error> {
+    let refusal = || Extent::of(geometry, grows).refusal(mailbox).map(Error::from);
     report::misuse(mailbox).or_else(refusal).map_or(Ok(()), Err)
 }

@@ -9,6 +9,8 @@
 mod address;
 mod cuda;
 mod error;
+#[allow(missing_docs, reason = "only `internal` exports it")]
+mod growth;
 #[doc(hidden)]
 pub mod internal;
 mod later;

@@ -20,6 +20,13 @@ pub enum Cause {
     Fragmented,
     /// Its alignment is no power of two.
     BadAlignment,
+    /// A growing heap is full, and at its ceiling.
+    Ceiling,
+    /// A growing heap could not grow, since the device has too little free memory.
+    DeviceFull,
+    /// A growing heap could not grow, since its thread on the host did not answer in time, or the
+    /// driver failed it.
+    HostUnresponsive,
 }
 
 /// A refused request, and the state of the heap at that moment.
@@ -30,9 +37,9 @@ pub struct Refusal {
     pub request_bytes: u64,
     /// The alignment asked for.
     pub alignment: u64,
-    /// The size that the heap was made with.
+    /// The size that the heap was made with, or its ceiling.
     pub heap_bytes: u64,
-    /// The bytes of all its pages.
+    /// The bytes of all its pages, or of those that it had grown to.
     pub capacity_bytes: u64,
     /// The bytes of its free pages.
     pub free_bytes: u64,
@@ -91,6 +98,22 @@ impl Refusal {
                 "bad alignment: {thread} asked for {size} aligned to {alignment}"
             );
         }
+        let grown = Bytes(self.capacity_bytes);
+        match self.cause {
+            Cause::DeviceFull => {
+                return write!(
+                    f,
+                    "out of device memory: {thread} asked for {size}, and the device had no room for the heap to grow beyond {grown}"
+                );
+            }
+            Cause::HostUnresponsive => {
+                return write!(
+                    f,
+                    "no answer from the host: {thread} asked for {size}, and the heap could not grow beyond {grown}"
+                );
+            }
+            _ => {}
+        }
         write!(
             f,
             "out of heap memory: {thread} asked for {size}, and the heap of {} was {:.1}% full",
@@ -110,6 +133,7 @@ impl Refusal {
                 Bytes(self.free_bytes),
                 Bytes(self.idle_bytes)
             ),
+            Cause::Ceiling => write!(f, ", and its ceiling leaves no room to grow"),
             _ => write!(f, ", which leaves no room"),
         }
     }
@@ -131,6 +155,9 @@ impl Refusal {
                 write!(f, " with the heap about {percent:.0}% full but fragmented")
             }
             Cause::BadAlignment => write!(f, " with a bad alignment"),
+            Cause::Ceiling => write!(f, " with the heap at its ceiling"),
+            Cause::DeviceFull => write!(f, " with the device full"),
+            Cause::HostUnresponsive => write!(f, " with no answer from the host"),
         }
     }
 }
@@ -138,6 +165,11 @@ impl Refusal {
 fn advice(cause: Cause) -> &'static str {
     match cause {
         Cause::BadAlignment => "make each alignment a power of two",
+        Cause::Ceiling => "raise the heap's ceiling",
+        Cause::DeviceFull => "free other memory on the device, or allocate less",
+        Cause::HostUnresponsive => {
+            "give the heap a size if a debugger or profiler stops the program's threads"
+        }
         _ => "raise the size given to Heap::builder or warpheap_init",
     }
 }

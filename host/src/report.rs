@@ -1,11 +1,22 @@
 //! Turns what kernels left in the mailbox into errors.
 
-use warpheap_device::internal::{self as device, Geometry, Mailbox, Report, ThreadId};
+use warpheap_device::internal::{
+    self as device, Denial, Geometry, Mailbox, Report, Supply, ThreadId,
+};
 
 use crate::{Cause, DeviceAddress, Error, LaterRefusals, Refusal, Thread};
 
 /// A heap with less than one part in this many unused is full, however that part lies.
 const FULL_BELOW_ONE_IN: u64 = 10;
+
+/// What bounds a heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Limit {
+    /// It does not grow.
+    Size,
+    Ceiling,
+    Device,
+}
 
 /// What is needed to explain a refusal once the metadata is out of reach.
 #[derive(Clone, Copy, Debug)]
@@ -15,27 +26,29 @@ pub(crate) struct Extent {
     pub pages: u32,
     /// The longest run of pages in the heap when it is empty.
     pub longest_piece: u32,
+    pub limit: Limit,
 }
 
 impl Extent {
-    /// For a heap with no gaps.
-    pub fn of(geometry: Geometry) -> Self {
+    /// For a heap with no gaps, or none but those that it `grows` into.
+    pub fn of(geometry: Geometry, grows: bool) -> Self {
         let (pages, page_bytes) = (geometry.pages(), geometry.page_bytes());
         Self {
             heap_bytes: geometry.metadata_bytes() + u64::from(pages) * page_bytes,
             page_bytes,
             pages,
             longest_piece: pages,
+            limit: if grows { Limit::Ceiling } else { Limit::Size },
         }
     }
 
     pub fn refusal(self, mailbox: &Mailbox) -> Option<Refusal> {
-        opened(mailbox.refusal).map(|record| self.explain(record))
+        opened(mailbox.refusal).map(|record| self.explain(record, mailbox.supply))
     }
 
     /// `count` refusals, of which `latest` is the last.
-    pub fn later(self, count: u64, latest: device::Refusal) -> LaterRefusals {
-        let latest = self.explain(latest);
+    pub fn later(self, count: u64, latest: device::Refusal, supply: Supply) -> LaterRefusals {
+        let latest = self.explain(latest, supply);
         LaterRefusals {
             count,
             request_bytes: latest.request_bytes,
@@ -45,12 +58,18 @@ impl Extent {
         }
     }
 
-    fn explain(self, record: device::Refusal) -> Refusal {
+    fn explain(self, record: device::Refusal, supply: Supply) -> Refusal {
         let bytes = |pages: u32| u64::from(pages) * self.page_bytes;
-        let capacity_bytes = bytes(self.pages);
+        let grows = self.limit != Limit::Size;
+        let unmapped = if grows {
+            supply.gaps.min(self.pages - 1)
+        } else {
+            0
+        };
+        let capacity_bytes = bytes(self.pages - unmapped);
         let free_bytes = bytes(record.free_pages).min(capacity_bytes);
         let idle_bytes = bytes(record.idle_pages).min(capacity_bytes - free_bytes);
-        let unused = free_bytes + idle_bytes;
+        let unused = free_bytes + idle_bytes + bytes(unmapped);
         let needed = record
             .size
             .saturating_add(record.align.saturating_sub(self.page_bytes));
@@ -58,10 +77,20 @@ impl Extent {
             Cause::BadAlignment
         } else if needed > bytes(self.longest_piece) {
             Cause::TooLarge
-        } else if unused < needed.max(capacity_bytes / FULL_BELOW_ONE_IN) {
+        } else if unused < needed.max(bytes(self.pages) / FULL_BELOW_ONE_IN) {
             Cause::Full
         } else {
             Cause::Fragmented
+        };
+        let cause = match (cause, self.limit, supply.denial()) {
+            (Cause::BadAlignment, ..)
+            | (_, Limit::Size, _)
+            | (Cause::TooLarge, Limit::Ceiling, _) => cause,
+            (Cause::TooLarge, ..) | (.., Some(Denial::DeviceFull)) => Cause::DeviceFull,
+            (.., Some(Denial::Unanswered)) => Cause::HostUnresponsive,
+            (Cause::Full, Limit::Ceiling, _) => Cause::Ceiling,
+            (Cause::Full, ..) => Cause::DeviceFull,
+            _ => cause,
         };
         Refusal {
             request_bytes: record.size,
@@ -107,6 +136,7 @@ mod tests {
             page_bytes: MIB,
             pages: 100,
             longest_piece: 70,
+            limit: Limit::Size,
         };
         let mut mailbox = Mailbox::default();
         assert_eq!(extent.refusal(&mailbox), None);

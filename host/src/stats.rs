@@ -9,10 +9,14 @@ use warpheap_device::internal::{Census, Class};
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Stats {
-    /// The bytes of all the heap's pages.
+    /// The bytes of all the heap's pages. In a growing heap, of those that it has now.
     pub capacity_bytes: u64,
     /// The bytes that describe them.
     pub metadata_bytes: u64,
+    /// The device memory that a growing heap has taken, metadata included. `None` for a heap of a
+    /// fixed size.
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+    pub mapped_bytes: Option<u64>,
     /// Blocks that are allocated and not yet freed.
     pub live_blocks: u64,
     /// Their usable sizes, which are the sizes asked for, rounded up.
@@ -77,9 +81,21 @@ impl Stats {
         let total = |figure: fn(&ClassStats) -> u64| {
             classes.iter().map(figure).fold(0, u64::saturating_add)
         };
+        let mapped_bytes = census.mapped_bytes(words);
+        let unmapped_words = mapped_bytes.map_or(0, |_| {
+            let of = |pages| {
+                geometry
+                    .words_of(0..pages)
+                    .iter()
+                    .map(Range::len)
+                    .sum::<usize>()
+            };
+            of(census.gaps(words)) - of(0)
+        });
         Self {
+            mapped_bytes,
             capacity_bytes: u64::from(geometry.pages() - census.gaps(words)) * page_bytes,
-            metadata_bytes: geometry.metadata_bytes(),
+            metadata_bytes: geometry.metadata_bytes() - 8 * unmapped_words as u64,
             live_blocks: total(|row| row.live_blocks),
             live_bytes: total(|row| row.live_bytes),
             idle_bytes: total(|row| row.idle_bytes),

@@ -100,6 +100,9 @@ impl From<&warpheap_host::Refusal> for Refusal {
             Cause::Full => 2,
             Cause::Fragmented => 3,
             Cause::BadAlignment => 4,
+            Cause::Ceiling => 5,
+            Cause::DeviceFull => 6,
+            Cause::HostUnresponsive => 7,
             _ => unreachable!("each cause has a warpheap_cause"),
         };
         Self {

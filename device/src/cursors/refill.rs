@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
 use super::{Cursor, Shard};
+use crate::growth::Growth;
 use crate::layout::{GRAIN, Shape, Tree};
 use crate::pages::{PageRequest, PageStats, Pages, Run};
 use crate::platform::{Platform, Update};
@@ -12,18 +13,23 @@ use crate::summary::{Key, Summary};
 
 impl<P: Platform> Shard<P> {
     /// Refills or closes the cursor, for a group of `lanes` that drew from `drawn`. It waits for
-    /// nobody.
+    /// nobody but the host of a growing heap.
     ///
     /// If those tickets reserved nothing, the result reserves slots for the group, or is closed or cold.
     #[inline(never)]
     pub fn refill(self, drawn: Cursor, lanes: u32, is_varied: bool) -> Cursor {
         let (geometry, pages) = (self.geometry(), Pages(self.platform));
-        let (now, stats) = (self.peek(), pages.stats());
+        let (now, mut stats) = (self.peek(), pages.stats());
+        let is_too_full = policy::is_too_full_for_batches(stats.free, stats.pages(), lanes);
+        let grains = waiting(now, lanes).saturating_mul(self.stride() / GRAIN);
+        if Growth(self.platform).for_batch(stats, grains, is_too_full) {
+            stats = pages.stats();
+        }
         pages.note_if_tidy(stats);
         let launch = self.platform.launch_id();
         let is_shared = self.index == geometry.shards;
         let (is_aged, is_wise) = (
-            !stats.trusts_slabs(geometry.pages),
+            !stats.trusts_slabs(stats.pages()),
             self.is_batch_wise(stats, lanes),
         );
         // A shard opens for one launch's demand. Holes serve requests that trickle in over many.
@@ -41,7 +47,7 @@ impl<P: Platform> Shard<P> {
             && policy::is_slab_affordable(
                 shortest.pages,
                 geometry.classes,
-                geometry.pages,
+                stats.pages(),
                 self.platform.launch_scale(),
             );
         if is_wise && (suits_rare_sizes || !is_shared) {
@@ -50,7 +56,7 @@ impl<P: Platform> Shard<P> {
                 // Each refill may split such a warp further, for good, so there must be few.
                 slots = slots.max(2 * drawn.limit());
             }
-            let room = policy::batch_room(stats.free, geometry.pages, lanes, is_varied);
+            let room = policy::batch_room(stats.free, stats.pages(), lanes, is_varied);
             let (shape, slabs) = self.plan_batch(shortest, slots, room);
             let request = PageRequest {
                 least: shape.pages,
@@ -74,7 +80,7 @@ impl<P: Platform> Shard<P> {
     /// New slabs are the quickest room, and are worth it until too much other room lies idle.
     #[inline(always)]
     fn is_batch_wise(self, stats: PageStats, lanes: u32) -> bool {
-        let (pages, key) = (self.geometry().pages, Key::of(self.stride() / GRAIN));
+        let (pages, key) = (stats.pages(), Key::of(self.stride() / GRAIN));
         !(policy::is_too_full_for_batches(stats.free, pages, lanes)
             || stats.has_idle_slabs(pages)
             || stats.has_idle_holes(pages)
@@ -174,11 +180,15 @@ impl<P: Platform> Shard<P> {
 /// and as it is now. A margin of a sixteenth keeps a busy cursor's batches as they are.
 #[inline(always)]
 fn forecast(left: Cursor, now: Cursor, lanes: u32) -> u32 {
-    let waiting = if now.is_closed() {
+    let steady = left.margin() * if now.ticket() > left.ticket() { 16 } else { 8 };
+    steady.max(FORESIGHT * waiting(now, lanes))
+}
+
+#[inline(always)]
+fn waiting(now: Cursor, lanes: u32) -> u32 {
+    if now.is_closed() {
         lanes
     } else {
         now.ticket().saturating_sub(now.limit())
-    };
-    let steady = left.margin() * if now.ticket() > left.ticket() { 16 } else { 8 };
-    steady.max(FORESIGHT * waiting)
+    }
 }

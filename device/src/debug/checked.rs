@@ -136,7 +136,8 @@ impl<P: Platform> Checked<P> {
         let words = if entry.is_mixed() {
             self.0.descriptor().geometry.page_grains() / CELLS_A_WORD
         } else {
-            1
+            // A gap's cells may have no memory.
+            u32::from(entry == Entry::LARGE)
         };
         for first in (0..words).map(|word| word * CELLS_A_WORD) {
             let mut starts =

@@ -26,10 +26,10 @@ impl<P: Platform> Allocator<P> {
         team: Warp<P>,
         want: Want,
         may_lead: bool,
-        free_pages: u32,
+        (free_pages, pages): (u32, u32),
         sweep: &mut Sweep,
     ) -> u64 {
-        let fit = match policy::must_fit_holes_well(free_pages, self.geometry().pages) {
+        let fit = match policy::must_fit_holes_well(free_pages, pages) {
             true => Fit::Snug,
             false => Fit::Roomy,
         };
@@ -81,7 +81,7 @@ impl<P: Platform> Allocator<P> {
         // The rest of a page will serve the teams that wait.
         let most_claims = match self.is_worth_a_page(total) {
             true => u32::MAX,
-            false => policy::most_small_claims(geometry.pages),
+            false => policy::most_small_claims(stats.pages()),
         };
         let own = if leads {
             request

@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::AcqRel;
 
 use super::request::Need;
 use super::{AllocResult, Allocator, Request};
+use crate::growth::{Growth, Outcome, Urgency};
 use crate::layout::Tree;
 use crate::pages::{PageStats, Pages, Placement};
 use crate::platform::Platform;
@@ -15,6 +16,7 @@ use crate::summary::{Key, Roots, Sweep};
 /// What the whole team knows of the leader's [`PageStats`].
 struct View {
     free: u32,
+    pages: u32,
     roots: Roots,
     has_idle_holes: bool,
     has_idle_slabs: bool,
@@ -22,10 +24,11 @@ struct View {
 
 impl View {
     #[inline(always)]
-    fn shared(team: impl Team, stats: PageStats, pages: u32) -> Self {
-        let leads = team.lane() == team.leader();
+    fn shared(team: impl Team, stats: PageStats) -> Self {
+        let (leads, pages) = (team.lane() == team.leader(), stats.pages());
         Self {
             free: team.shuffle(stats.free, team.leader()),
+            pages: team.shuffle(pages, team.leader()),
             roots: Roots(team.shuffle_wide(stats.roots.0, team.leader())),
             has_idle_holes: team.any(leads & stats.has_idle_holes(pages)),
             has_idle_slabs: team.any(leads & stats.has_idle_slabs(pages)),
@@ -71,19 +74,21 @@ impl<P: Platform> Allocator<P> {
         } = request.need(geometry);
         let ([mut holes, mut slabs, mut cursors], mut runs) = ([Sweep::NEW; 3], Placement::NEW);
         let (leads, mut laps, mut waits) = (team.lane() == team.leader(), 0, 0);
+        let (growth, mut is_denied) = (Growth(self.0), false);
         while team.any((block == 0) & (pages.length != 0)) {
             let (mut stats, mut patience) = (PageStats::default(), u32::MAX);
             if leads {
                 let refused = Pages(self.0).refused(request.size as u32);
                 stats = Pages(self.0).stats();
-                patience = stats.patience(geometry.pages, refused);
+                patience = stats.patience(stats.pages(), refused);
             }
             let collisions =
                 holes.collisions() + slabs.collisions() + cursors.collisions() + runs.collisions();
-            if team.any(collisions + waits >= patience) {
+            let may_grow = team.any(leads & growth.is_possible(stats)) & !is_denied;
+            if team.any(collisions + waits >= patience) & !may_grow {
                 break;
             }
-            let view = View::shared(team, stats, geometry.pages);
+            let view = View::shared(team, stats);
             let (hole_key, run_key) = (holes.key_for(grains), runs.sweep.key_for(pages));
             let has_pages = (block == 0) & (pages.length != 0) & (view.free >= pages.length);
             let may_have_run = has_pages && view.roots.admit(Tree::Runs, run_key);
@@ -97,11 +102,24 @@ impl<P: Platform> Allocator<P> {
             let can_dissolve = may_dissolve & !slabs.has_lapped(Key::ANY);
             let is_crowded = holes.collisions_in_a_row() >= policy::CROWDED_COLLISIONS;
             let is_starved = (is_crowded | (runs.collisions() >= policy::CROWDED_COLLISIONS))
-                & policy::is_scarce(view.free, geometry.pages);
+                & policy::is_scarce(view.free, view.pages)
+                & !may_grow;
             let can_drain = may_drain & !cursors.has_lapped(Key::ANY);
             let is_starved = is_starved & (1 != 0);
             let waiting = grains.only_if(block == 0);
 
+            if may_grow {
+                // Idle room before growth, and growth before cursors are drained.
+                let has_room = wants_run | wants_hole | view.has_idle_slabs & can_dissolve;
+                let urgency = Urgency::of(has_room, can_drain | can_dissolve);
+                let outcome =
+                    growth.for_team(team, stats, pages.only_if(block == 0), waiting, urgency);
+                is_denied = outcome == Outcome::Denied;
+                if outcome == Outcome::Changed {
+                    runs = Placement::NEW;
+                    continue;
+                }
+            }
             let found = if team.any(fits_run & !is_mixed) {
                 // A large block: at the rover, or in the lowest free run.
                 let want = pages.only_if(fits_run & !is_mixed);
@@ -125,7 +143,13 @@ impl<P: Platform> Allocator<P> {
                     ))
             {
                 // A hole.
-                self.alloc_in_hole(team, waiting, fits_hole, view.free, &mut holes)
+                self.alloc_in_hole(
+                    team,
+                    waiting,
+                    fits_hole,
+                    (view.free, view.pages),
+                    &mut holes,
+                )
             } else if wants_run {
                 // New mixed pages.
                 self.alloc_in_new_pages(team, grains.only_if(fits_run), stats, &mut runs)

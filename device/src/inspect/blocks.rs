@@ -142,6 +142,9 @@ impl<W: Readable> Metadata<'_, W> {
 
     /// The block that covers a grain. It reads a word for each page of a large block before that.
     pub(super) fn block_over(self, page: Page, grain: u32) -> Option<Found> {
+        if self.is_gap(page) {
+            return None;
+        }
         let entry = self.entry(page);
         let found = if entry.is_mixed() || self.cells(page, 0) == Cells::WHOLE_PAGE {
             self.mixed_block_over(page, grain)
@@ -152,7 +155,7 @@ impl<W: Readable> Metadata<'_, W> {
             let mut earlier = (0..page.0 + 1)
                 .rev()
                 .map(Page)
-                .take_while(|&it| self.is_taken(it));
+                .take_while(|&it| self.is_taken(it) && !self.is_gap(it));
             self.large_block(earlier.find(|&it| self.entry(it).0 != 0)?)
         };
         found.filter(|it| {

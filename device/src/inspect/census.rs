@@ -13,7 +13,7 @@ use super::contents::{Blocks, Contents};
 use super::{Metadata, Readable};
 use crate::layout::bits::{self, Field};
 use crate::layout::{Class, GRAIN, Geometry, Page, global};
-use crate::mailbox::{LatestRefusal, Refusal};
+use crate::mailbox::{Denial, LatestRefusal, Refusal, Supply};
 use crate::mixed::Cells;
 use crate::pages::FreeRuns;
 use crate::slabs::Entry;
@@ -28,7 +28,10 @@ const LARGEST_HOLE: u32 = 6;
 /// The pages of the blocks above every class.
 const LARGE_PAGES: u32 = 7;
 const LARGEST_BLOCK: u32 = 8;
-const SUMMARY_WORDS: u32 = 10;
+const LAST_DENIAL: u32 = 9;
+/// In a growing heap, the bytes that the host has mapped. Only the host knows them.
+const MAPPED_BYTES: u32 = 10;
+const SUMMARY_WORDS: u32 = 12;
 
 /// Atomics on one word queue, and a heap may hold a single class.
 const STRIPES: u32 = 8;
@@ -136,6 +139,7 @@ impl Census {
                 Merge::Add(metadata.word(global::LARGEST_BLOCK)),
             );
             post(GAPS, Merge::Add(metadata.gaps().into()));
+            post(LAST_DENIAL, Merge::Add(metadata.supply().denial.into()));
             post(MISUSES, Merge::Add(metadata.misuses()));
             let largest = metadata.word(global::LARGEST_REFUSAL);
             post(LARGEST_REFUSAL, Merge::Add(largest));
@@ -154,7 +158,7 @@ impl Census {
             let free = !metadata.word(global::bitmap(item));
             post(census.free_at() + item, Merge::Or(free));
         }
-        if item < census.0.pages {
+        if item < census.0.pages && !metadata.is_gap(Page(item)) {
             census.count_page(metadata, Page(item), post);
         }
     }
@@ -271,7 +275,24 @@ impl Census {
 
     /// The most of the heap's own pages that were ever taken at once.
     pub fn peak_pages(self, words: &[u64]) -> u32 {
-        (words[PEAK as usize].min(self.0.pages.into()) as u32).saturating_sub(self.gaps(words))
+        words[PEAK as usize].min(self.0.pages.into()) as u32
+    }
+
+    /// The item that only a growing heap has.
+    pub fn count_mapped(bytes: u64, post: &mut impl FnMut(u32, Merge)) {
+        post(MAPPED_BYTES, Merge::Add(bytes));
+    }
+
+    /// `None` if the heap does not grow.
+    pub fn mapped_bytes(self, words: &[u64]) -> Option<u64> {
+        Some(words[MAPPED_BYTES as usize]).filter(|&bytes| bytes != 0)
+    }
+
+    /// Why a growing heap last failed to grow, or cannot now.
+    pub fn denial(self, words: &[u64]) -> Option<Denial> {
+        let (gaps, denial) = (self.gaps(words), words[LAST_DENIAL as usize] as u32);
+        self.mapped_bytes(words)
+            .and(Supply { gaps, denial }.denial())
     }
 
     /// In a counted heap, the most bytes of slots that were ever held at once.

@@ -16,6 +16,7 @@ pub use verify::Violation;
 
 use crate::cursors::Cursor;
 use crate::layout::{Class, Geometry, Page, Slot, Word, bits, global};
+use crate::mailbox::Supply;
 use crate::mixed::Cells;
 use crate::pages::FreeRuns;
 use crate::slabs::{Entry, State};
@@ -98,6 +99,23 @@ impl<'a, W: Readable> Metadata<'a, W> {
 
     fn is_taken(self, page: Page) -> bool {
         self.word(global::bitmap(page.0 / 64)) & bits::bit(page.0) != 0
+    }
+
+    /// A gap's live bits and cells may have no memory, and must not be read.
+    pub fn is_gap(self, page: Page) -> bool {
+        self.word(self.geometry.gap_bits(page.0 / 64)) & bits::bit(page.0) != 0
+    }
+
+    pub fn supply(self) -> Supply {
+        Supply {
+            gaps: self.gaps(),
+            denial: self.word(global::LAST_DENIAL) as u32,
+        }
+    }
+
+    /// The address of a growing heap's channel to the host, or zero.
+    pub fn channel(self) -> u64 {
+        self.word(global::CHANNEL)
     }
 
     /// The slab that starts at `head`.

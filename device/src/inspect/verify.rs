@@ -4,6 +4,7 @@ use core::fmt;
 
 use super::Metadata;
 use crate::cursors::opening_ticket;
+use crate::growth::State as GrowthState;
 use crate::layout::global::{self, STRIPES};
 use crate::layout::{CELLS_A_WORD, GRAIN, Page, Slot};
 use crate::mixed::Cells;
@@ -56,17 +57,32 @@ impl Metadata<'_> {
         let (mut sums, mut page) = (Sums::default(), Page(0));
         while page.0 < self.geometry.pages {
             let entry = self.entry(page);
-            let pages = if entry.is_mixed() || sums.mixed_end > self.first_grain(page) {
+            let pages = if self.is_gap(page) {
+                let is_unused = entry.0 == 0 && self.state(page).0 == 0;
+                let is_clear = is_unused && sums.mixed_end <= self.first_grain(page);
+                ensure(
+                    is_clear && self.is_taken(page),
+                    "a gap is taken, and holds nothing",
+                    page.0,
+                )?;
+                (sums.gaps, page.0) = (sums.gaps + 1, page.0 + 1);
+                continue;
+            } else if entry.is_mixed() || sums.mixed_end > self.first_grain(page) {
                 self.verify_mixed(page, &mut sums)?
             } else if entry.0 != 0 {
                 self.verify_slab(page, &mut sums)?
             } else {
                 self.verify_blank(page, Entry(0), 0..0)?;
-                sums.gaps += u32::from(self.is_taken(page));
+                ensure(
+                    !self.is_taken(page),
+                    "each taken page is in use or a gap",
+                    page.0,
+                )?;
                 page.0 += 1;
                 continue;
             };
-            let is_taken = (page.0..page.0 + pages).all(|page| self.is_taken(Page(page)));
+            let is_taken = (page.0..page.0 + pages)
+                .all(|page| self.is_taken(Page(page)) && !self.is_gap(Page(page)));
             ensure(is_taken, "a page in use is taken", page.0)?;
             sums.used_pages += pages;
             page.0 += pages;
@@ -79,13 +95,9 @@ impl Metadata<'_> {
         let taken = self
             .word(global::CLAIMED)
             .wrapping_sub(sum(global::released));
+        ensure(sums.gaps == self.gaps(), "the gaps are counted", sums.gaps)?;
         ensure(
-            sums.gaps == self.gaps(),
-            "each taken page is in use or a gap",
-            sums.gaps,
-        )?;
-        ensure(
-            taken == (sums.used_pages + sums.gaps).into(),
+            taken == sums.used_pages.into(),
             "claimed less released is the pages taken",
             sums.used_pages,
         )?;
@@ -94,9 +106,23 @@ impl Metadata<'_> {
             "the idle room is counted",
             0,
         )?;
+        self.verify_growth()?;
         self.verify_cursors(sums.reserved_slots)?;
         self.verify_quarantine(sums.quarantined)?;
         self.verify_summaries()
+    }
+
+    fn verify_growth(self) -> Result<(), Violation> {
+        let (pages, tail) = (self.geometry.pages, self.word(global::TAIL));
+        let is_tail = tail <= pages.into()
+            && (pages - tail as u32..pages).all(|page| self.is_gap(Page(page)));
+        ensure(is_tail, "the tail is all gaps", 0)?;
+        let is_idle = !GrowthState(self.word(global::GROWTH)).is_locked();
+        ensure(
+            is_idle && self.word(global::WANTED) == 0,
+            "no thread waits for the host",
+            0,
+        )
     }
 
     /// A page in which no slab starts and no cell is marked, and whose live bits are among `slots`.

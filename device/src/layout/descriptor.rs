@@ -18,6 +18,9 @@ bitflags::bitflags! {
     }
 }
 
+/// Beside the options, which are the user's to choose.
+const GROWS: Options = Options::from_bits_retain(1 << 31);
+
 /// A heap's addresses and dimensions. All zero in a module with no heap attached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -52,6 +55,17 @@ impl Descriptor {
             options,
             geometry,
         }
+    }
+
+    /// The same heap, with a host that fills its gaps on request.
+    pub fn growing(mut self) -> Self {
+        self.options |= GROWS;
+        self
+    }
+
+    #[inline(always)]
+    pub fn grows(self) -> bool {
+        self.options.contains(GROWS)
     }
 
     #[inline(always)]

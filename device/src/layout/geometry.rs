@@ -1,9 +1,11 @@
 //! The page size, and the place of each word of metadata.
 //!
 //! ```text
-//! | globals | page bitmap | summaries | cursors | counts | entries | states | live bits | cells | quarantine |
-//!                                      by shard  by class  by page   by page   by page   by page
+//! | globals | page bitmap | gap bitmap | summaries | cursors | counts | entries | states | live bits | cells | quarantine |
+//!                                                   by shard  by class  by page   by page   by page   by page
 //! ```
+
+use core::ops::Range;
 
 use super::class::{Class, GRAIN};
 use super::global::{self, STRIPES};
@@ -19,6 +21,9 @@ pub const MAX_HEAP_BYTES: u64 = 256 << 30;
 const LINE: u32 = 16;
 /// Atomics on one pair of lines queue, so busy words lie this far apart.
 pub const ROW: u32 = 2 * LINE;
+
+/// The entries of 8 GiB lie together, so a heap that uses little of its range touches little of them.
+const MOST_ROWS: u32 = 4096;
 
 /// Taken words after the page bitmap, so that a scan may read ahead.
 pub const BITMAP_PADDING: u32 = 5;
@@ -99,7 +104,7 @@ impl Geometry {
         };
         it.classes = it.classify(it.class_limit()).0.0 + 1;
         let after = |tree: TreeShape| tree.level_start(tree.depth()).next_multiple_of(LINE);
-        it.runs_at = (global::bitmap(it.bitmap_words() + BITMAP_PADDING).0).next_multiple_of(LINE);
+        it.runs_at = (it.gap_bits(it.bitmap_words()).0).next_multiple_of(LINE);
         it.holes_at = after(it.tree(Tree::Runs));
         it.slabs_at = after(it.tree(Tree::Holes));
         it.classes_at = after(it.tree(Tree::Slabs));
@@ -107,10 +112,11 @@ impl Geometry {
         it.cursor_row = (it.classes + 1).next_multiple_of(LINE);
         it.counts_at = it.cursors_at + (shards + 1) * it.cursor_row;
         it.entries_at = (it.failures(Class(0), it.failure_stripes()).0).next_multiple_of(ROW);
-        let rows = pages.div_ceil(ROW).next_power_of_two();
+        let rows = pages.div_ceil(ROW).next_power_of_two().min(MOST_ROWS);
+        let places = pages.next_multiple_of(rows * ROW);
         it.rows_shift = rows.ilog2();
-        it.states_at = it.entries_at + rows * ROW;
-        it.live_at = it.states_at + rows * ROW;
+        it.states_at = it.entries_at + places;
+        it.live_at = it.states_at + places;
         it.live_words = it.page_grains().div_ceil(64);
         it.cells_at = (it.live_at + pages * it.live_words).next_multiple_of(LINE);
         it
@@ -205,11 +211,13 @@ impl Geometry {
     }
 
     /// A page's place among the entries, or the states. Neighbouring pages are busy together, so
-    /// their places are a row apart until the rows run out.
+    /// their places are a row apart until the rows run out. Once the columns do too, a new table starts.
     #[inline(always)]
     fn place(self, page: Page) -> u32 {
         debug_assert!(page.0 < self.pages);
-        (page.0 & !(u32::MAX << self.rows_shift)) * ROW + (page.0 >> self.rows_shift)
+        let rows = !(u32::MAX << self.rows_shift);
+        let table = page.0 & !(MOST_ROWS * ROW - 1);
+        table + (page.0 & rows) * ROW + (page.0 >> self.rows_shift) % ROW
     }
 
     /// How many pages, from this one on, have places that are each a row after the last.
@@ -243,6 +251,22 @@ impl Geometry {
     #[inline(always)]
     pub fn cells(self, page: Page, grain: u32) -> Word {
         Word(self.cells_at + page.0 * (self.page_grains() / CELLS_A_WORD) + grain / CELLS_A_WORD)
+    }
+
+    /// The live bits and the cells that calls may touch on account of `pages`. Those of a gap need
+    /// no memory.
+    pub fn words_of(self, pages: Range<u32>) -> [Range<u32>; 2] {
+        let [first, end] = [Page(pages.start), Page(pages.end)];
+        [
+            self.live_bits(first, Slot(0)).0..self.live_bits(end, Slot(0)).0,
+            self.cells(first, 0).0..self.cells(end, 0).0 + CELL_PADDING,
+        ]
+    }
+
+    /// A word of the gap bitmap, in which 1 means that a page is not the heap's.
+    #[inline(always)]
+    pub fn gap_bits(self, index: u32) -> Word {
+        global::bitmap(self.bitmap_words() + BITMAP_PADDING + index)
     }
 
     /// A power of two, with about one for each 64 KiB.

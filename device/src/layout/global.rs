@@ -7,10 +7,12 @@ pub const STRIPES: u32 = 8;
 
 /// The rover, and the claims of pages under way.
 pub const ROVER: Word = Word(0);
-/// Pages ever claimed, gaps included.
+/// Pages ever claimed.
 pub const CLAIMED: Word = Word(ROW);
 /// Pages that lie in the heap's range but are not the heap's.
 pub const GAPS: Word = Word(ROW + 1);
+/// Those of a growing heap that come after its last page.
+pub const TAIL: Word = Word(ROW + 2);
 /// The root of each summary tree.
 pub const ROOTS: Word = Word(2 * ROW);
 
@@ -30,7 +32,7 @@ pub const LAST_EXHAUSTED: Word = Word(3 * ROW + 7);
 /// The latest launch that is known to have freed a block.
 pub const LAST_FREEING: Word = Word(3 * ROW + 14);
 
-/// The most pages that were ever taken at once, gaps included.
+/// The most pages that were ever taken at once.
 pub const PEAK: Word = Word(4 * ROW);
 /// In a counted heap, the bytes of the blocks that are held, and the most that they ever were.
 pub const DEMAND: Word = Word(4 * ROW + 1);
@@ -41,6 +43,23 @@ pub const LARGEST_BLOCK: Word = Word(3 * ROW + 15);
 pub const QUARANTINE_TICKET: Word = Word(4 * ROW + 2);
 pub const ADMITTED: Word = Word(4 * ROW + 3);
 pub const EVICTED: Word = Word(4 * ROW + 4);
+
+/// In a growing heap: the lock on the channel to the host, and that channel's address.
+pub const GROWTH: Word = Word((5 + STRIPES) * ROW);
+pub const CHANNEL: Word = Word(3 * ROW + 16);
+/// The bytes that threads wait for.
+pub const WANTED: Word = Word(GROWTH.0 + 1);
+/// Why the heap last failed to grow.
+pub const LAST_DENIAL: Word = Word(GROWTH.0 + 2);
+/// The next ticket to clear new metadata and their number, and the tickets that are done.
+pub const CLEARING: Word = Word(GROWTH.0 + 3);
+pub const CLEARED: Word = Word(GROWTH.0 + 4);
+
+/// One of the two ranges of words to clear.
+#[inline(always)]
+pub const fn dirty(nth: u32) -> Word {
+    Word(GROWTH.0 + 5 + nth)
+}
 
 /// Pages ever released.
 #[inline(always)]
@@ -57,5 +76,5 @@ pub const fn idle(stripe: u32) -> Word {
 /// A word of the page bitmap, in which 1 means taken.
 #[inline(always)]
 pub const fn bitmap(index: u32) -> Word {
-    Word((5 + STRIPES) * ROW + index)
+    Word(GROWTH.0 + ROW + index)
 }

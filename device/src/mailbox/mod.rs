@@ -39,6 +39,52 @@ pub struct Refusal {
     pub thread: ThreadId,
 }
 
+/// Why a heap could not grow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Denial {
+    /// It has no addresses left for the request.
+    Ceiling = 1,
+    DeviceFull,
+    /// The host was silent, or its driver failed.
+    Unanswered,
+}
+
+impl Denial {
+    #[inline(always)]
+    pub fn code(denial: Option<Self>) -> u32 {
+        denial.map_or(0, |it| it as u32)
+    }
+
+    #[inline(always)]
+    pub fn from_code(code: u32) -> Option<Self> {
+        match code {
+            1 => Some(Self::Ceiling),
+            2 => Some(Self::DeviceFull),
+            3 => Some(Self::Unanswered),
+            _ => None,
+        }
+    }
+}
+
+/// How far a heap had grown.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Supply {
+    pub gaps: u32,
+    /// The code of the last [`Denial`].
+    pub denial: u32,
+}
+
+impl Supply {
+    /// What keeps a growing heap from growing, if it has met anything.
+    pub fn denial(self) -> Option<Denial> {
+        match self.gaps {
+            0 => Some(Denial::Ceiling),
+            _ => Denial::from_code(self.denial),
+        }
+    }
+}
+
 /// A call that was ignored, or damage to a checked block.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
@@ -63,6 +109,8 @@ pub struct Report<T> {
 pub struct Mailbox {
     pub refusal: Report<Refusal>,
     pub misuse: Report<Misuse>,
+    /// Part of the refusal.
+    pub supply: Supply,
 }
 
 const WRITING: u64 = 1;
@@ -100,7 +148,14 @@ pub fn report_refusal<P: Platform>(platform: P, refusal: impl Fn() -> Refusal) {
         platform,
         global::REFUSAL_LATCH,
         core::mem::offset_of!(Mailbox, refusal),
-        refusal,
+        || {
+            let mailbox = platform.descriptor().mailbox as *mut Mailbox;
+            let [gaps, denial] =
+                [global::GAPS, global::LAST_DENIAL].map(|word| platform.load(word, Relaxed) as u32);
+            // SAFETY: this runs in the refusal's one writer.
+            unsafe { (&raw mut (*mailbox).supply).write(Supply { gaps, denial }) };
+            refusal()
+        },
     );
 }
 

@@ -16,7 +16,7 @@ pub use rover::Rover;
 pub use runs::FreeRuns;
 pub use stats::{Idle, PageStats};
 
-use crate::layout::{BITMAP_PADDING, Geometry, Page, Tree, bits, global};
+use crate::layout::{BITMAP_PADDING, Geometry, Page, Tree, Word, bits, global};
 use crate::platform::{Platform, Update};
 use crate::summary::{self, Summary};
 
@@ -80,18 +80,30 @@ fn first_word(pages: &Range<u32>) -> (u64, u32) {
     (bits::ones(count) << (pages.start % 64), count)
 }
 
-/// Writes the leading words of an empty heap. `gaps` are pages that it must never use.
+/// Writes the leading words of an empty heap. `gaps` are pages that are not its own.
 pub fn format(geometry: Geometry, gaps: &[Range<u32>], prefix: &mut [u64]) {
     prefix.fill(0);
+    let mut set = |word: &dyn Fn(u32) -> Word, mut pages: Range<u32>| {
+        while !pages.is_empty() {
+            let (bits, count) = first_word(&pages);
+            prefix[word(pages.start / 64).0 as usize] |= bits;
+            pages.start += count;
+        }
+    };
     let padding = geometry.pages..(geometry.bitmap_words() + BITMAP_PADDING) * 64;
-    for page in gaps.iter().cloned().chain([padding]).flatten() {
-        let word = &mut prefix[global::bitmap(page / 64).0 as usize];
-        let is_new_gap = page < geometry.pages && *word & bits::bit(page) == 0;
-        *word |= bits::bit(page);
-        prefix[global::GAPS.0 as usize] += u64::from(is_new_gap);
+    set(&global::bitmap, padding);
+    for gap in gaps {
+        let gap = gap.start..gap.end.min(geometry.pages);
+        set(&global::bitmap, gap.clone());
+        set(&|index| geometry.gap_bits(index), gap);
     }
-    prefix[global::CLAIMED.0 as usize] = prefix[global::GAPS.0 as usize];
-    summary::format(geometry, Tree::Runs, prefix);
+    for index in 0..geometry.bitmap_words() {
+        let gaps = bits::count(prefix[geometry.gap_bits(index).0 as usize]);
+        prefix[global::GAPS.0 as usize] += u64::from(gaps);
+        if prefix[global::bitmap(index).0 as usize] != u64::MAX {
+            summary::format_leaf(geometry, Tree::Runs, index, prefix);
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -49,8 +49,8 @@ impl<P: Platform> Pages<P> {
     /// Whether the rover, at `place`, has left many free pages behind.
     #[inline(always)]
     fn is_untidy(self, stats: PageStats, place: u32) -> bool {
-        let pages = self.geometry().pages;
-        place.min(pages).saturating_sub(stats.used) > policy::most_left_behind(pages)
+        let taken = stats.end.saturating_sub(stats.free);
+        place.min(stats.end).saturating_sub(taken) > policy::most_left_behind(stats.pages())
     }
 
     /// Makes one try at a run for each lane, in a claim that the leader must end. The lanes claim
@@ -68,7 +68,6 @@ impl<P: Platform> Pages<P> {
         slack: u32,
         mut most_claims: u32,
     ) -> Option<Run> {
-        let pages = self.geometry().pages;
         let mut want = Want {
             length: request.most,
             slack,
@@ -78,9 +77,9 @@ impl<P: Platform> Pages<P> {
         let may_look = placement.looks < policy::LOOKS;
         let mut is_roving = false;
         let place = team.by_leader(|| {
-            let place = self.rewind(stats, stats.is_aged(pages)).place();
+            let place = self.rewind(stats, stats.is_aged(stats.pages())).place();
             let is_tidying = may_look && self.is_untidy(stats, place);
-            is_roving = !is_tidying && placement.rover_turns < ROVER_TURNS && place < pages;
+            is_roving = !is_tidying && placement.rover_turns < ROVER_TURNS && place < stats.end;
             let is_sure = is_roving && most_claims == u32::MAX;
             most_claims = most_claims.min(stats.free * 16 / 4 / total.max(1));
             if stats.rover.claims() > most_claims {
@@ -113,12 +112,13 @@ impl<P: Platform> Pages<P> {
         if !may_look {
             return Some(self.search(team, &mut placement.sweep, request, slack));
         }
-        let free = team.shuffle(stats.free, team.leader());
+        let [free, pages, end] =
+            [stats.free, stats.pages(), stats.end].map(|it| team.shuffle(it, team.leader()));
         if placement.looks >= policy::GREEDY_LOOKS {
             want.length = request.least;
         }
         let look = Look {
-            end: place.min(pages),
+            end: place.min(end),
             nth: placement.looks,
             may_split: placement.looks >= policy::WHOLE_RUN_LOOKS || free > pages / 16 * 16,
             want,
@@ -143,8 +143,7 @@ impl<P: Platform> Pages<P> {
     /// Begins a claim, which the caller must end, and makes a few tries at a run for new slabs.
     #[inline(always)]
     pub fn claim_for_batch(self, stats: PageStats, request: PageRequest) -> Run {
-        let pages = self.geometry().pages;
-        let is_aged = stats.is_aged(pages);
+        let (pages, is_aged) = (stats.end, stats.is_aged(stats.pages()));
         let place = self.rewind(stats, is_aged).place();
         let mut turns = if place < pages && !(is_aged && self.is_untidy(stats, place)) {
             ROVER_TURNS

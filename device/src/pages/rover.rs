@@ -37,8 +37,9 @@ impl<P: Platform> Pages<P> {
     /// Sends the rover back to page 0 if that is due, and returns it as it was last seen.
     #[inline(always)]
     pub(super) fn rewind(self, stats: PageStats, is_aged: bool) -> Rover {
-        let (pages, mut rover) = (self.geometry().pages, stats.rover);
-        let unit = (pages / 1024 | 1).ilog2();
+        let (pages, mut rover) = (stats.end, stats.rover);
+        // Fine enough for a heap that has mapped little of its range.
+        let unit = (self.geometry().pages / 1024 | 1).ilog2().min(6);
         let mark = stats.released >> unit & MARK.most();
         let mut is_empty = rover.claims() == 0 && stats.used == 0;
         for _ in 0..policy::ROVER_TURNS {
@@ -64,6 +65,16 @@ impl<P: Platform> Pages<P> {
             (rover, is_empty) = (Rover(seen), false);
         }
         rover
+    }
+
+    /// Sends the rover to pages that are new, unless it will come to them from those below `end`.
+    #[inline(always)]
+    pub fn lead_rover_to(self, first: u32, end: u32) {
+        let place = Rover(self.0.load(global::ROVER, Relaxed)).place();
+        if place >= end || first < end {
+            let change = PLACE.of(first.wrapping_sub(place) & PLACE.most());
+            self.0.post(global::ROVER, Update::Add(change));
+        }
     }
 
     /// Starts a claim, moves the rover on by `pages`, and returns it as it stood.

@@ -50,6 +50,8 @@ pub struct PageStats {
     pub free: u32,
     /// Taken pages that are not gaps.
     pub used: u32,
+    /// No page from this one on is the heap's.
+    pub end: u32,
     /// The low bits of the pages ever claimed and released.
     pub claimed: u32,
     pub released: u32,
@@ -65,11 +67,22 @@ pub struct PageStats {
 }
 
 impl PageStats {
+    /// The pages that the heap has now, which is what its thresholds are shares of.
+    #[inline(always)]
+    pub fn pages(self) -> u32 {
+        self.free + self.used
+    }
+
     /// Whether no room came, went or moved between two looks.
     #[inline(always)]
     pub fn is_like(self, earlier: Self) -> bool {
-        (self.claimed, self.released, self.roots)
-            == (earlier.claimed, earlier.released, earlier.roots)
+        (self.claimed, self.released, self.free, self.roots)
+            == (
+                earlier.claimed,
+                earlier.released,
+                earlier.free,
+                earlier.roots,
+            )
     }
 
     #[inline(always)]
@@ -113,6 +126,13 @@ impl PageStats {
         }
     }
 
+    /// Whether there is room that should be used before any new page.
+    #[inline(always)]
+    pub fn has_idle_room(self) -> bool {
+        self.has_idle_slabs(self.pages())
+            || self.has_idle_holes(self.pages()) && !self.may_pass_over_holes()
+    }
+
     /// Whether the launch frees as it goes, and the holes that it would pass over are few.
     #[inline(always)]
     pub fn may_pass_over_holes(self) -> bool {
@@ -146,8 +166,20 @@ impl<P: Platform> Pages<P> {
         self.sum(global::released)
     }
 
-    /// The free pages and the roots, if nothing is left to reclaim, no hole admits `shortest`, no
-    /// claim is under way and no room moved while it looked.
+    /// The pages that are not gaps.
+    #[inline(always)]
+    pub fn owned(self) -> u32 {
+        self.geometry().pages - self.0.load(global::GAPS, Relaxed) as u32
+    }
+
+    /// The page after the last that may be the heap's.
+    #[inline(always)]
+    pub fn end(self) -> u32 {
+        self.geometry().pages - self.0.load(global::TAIL, Relaxed) as u32
+    }
+
+    /// The free pages and the roots, if nothing is left to reclaim, no hole admits `shortest`, the
+    /// heap cannot grow, no claim is under way and no room moved while it looked.
     #[inline(always)]
     pub fn settled_room(self, shortest: Key) -> Option<(u32, Roots)> {
         // Each acquire pairs with a release that follows a move of room into what is read next.
@@ -160,11 +192,12 @@ impl<P: Platform> Pages<P> {
             self.0.load(global::CLAIMED, Relaxed) as u32,
         );
         let is_idle = Rover(self.0.load(global::ROVER, Relaxed)).claims() == 0;
+        let owned = self.owned();
+        if self.0.descriptor().grows() && owned < self.geometry().pages {
+            return None;
+        }
         self.0.fence(AcqRel);
-        let free = self
-            .geometry()
-            .pages
-            .saturating_sub(claimed.wrapping_sub(released));
+        let free = owned.saturating_sub(claimed.wrapping_sub(released));
         ((is_idle | (free == 0)) && self.0.load(global::ROOTS, Relaxed) == roots)
             .then_some((free, Roots(roots)))
     }
@@ -179,14 +212,15 @@ impl<P: Platform> Pages<P> {
     pub fn stats(self) -> PageStats {
         let load = |word| self.0.load(word, Relaxed);
         let (rover, roots) = (Rover(load(global::ROVER)), Roots(load(global::ROOTS)));
-        let (claimed, gaps) = (load(global::CLAIMED) as u32, load(global::GAPS) as u32);
+        let (claimed, owned, end) = (load(global::CLAIMED) as u32, self.owned(), self.end());
         let (released, idle) = (self.released() as u32, self.idle());
         let (tidy, launch) = (load(global::LAST_TIDY), self.0.launch_id());
         let is_freeing = load(global::LAST_FREEING) == launch.into();
-        let taken = (claimed.wrapping_sub(released) as i32).max(0) as u32;
+        let used = ((claimed.wrapping_sub(released) as i32).max(0) as u32).min(owned);
         PageStats {
-            free: self.geometry().pages.saturating_sub(taken),
-            used: taken.saturating_sub(gaps),
+            free: owned - used,
+            used,
+            end,
             claimed,
             released,
             idle,
@@ -210,7 +244,7 @@ impl<P: Platform> Pages<P> {
     /// Remembers that the launch has seen few slabs idle, if `stats` show that.
     #[inline(always)]
     pub fn note_if_tidy(self, stats: PageStats) {
-        let pages = self.geometry().pages;
+        let pages = stats.pages();
         let is_news = !stats.was_tidy
             || stats.claimed_since_tidy > policy::grace_pages(stats.used, pages) / 4;
         if is_news && stats.is_tidy(pages) {

@@ -198,6 +198,36 @@ pub trait Platform: Copy {
     fn fence_for_host(self) {
         self.fence(Ordering::Release);
     }
+    /// A relaxed load of a word that the host writes.
+    ///
+    /// # Safety
+    ///
+    /// `address` is that of an aligned word which this thread can reach.
+    #[inline(always)]
+    unsafe fn load_from_host(self, address: u64) -> u64 {
+        // SAFETY: the caller's contract. In PTX, a volatile access is relaxed at system scope.
+        unsafe { (address as *const u64).read_volatile() }
+    }
+    /// A relaxed store to a word that the host reads.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Platform::load_from_host`].
+    #[inline(always)]
+    unsafe fn store_for_host(self, address: u64, value: u64) {
+        // SAFETY: as above.
+        unsafe { (address as *mut u64).write_volatile(value) }
+    }
+    /// Zeroes an even word and the next, which no other thread may be using.
+    #[inline(always)]
+    fn clear_pair(self, first: Word) {
+        self.store(first, 0, Ordering::Relaxed);
+        self.store(Word(first.0 + 1), 0, Ordering::Relaxed);
+    }
+    /// A clock that wraps, or zero where there is none.
+    fn microseconds(self) -> u32 {
+        0
+    }
     /// Ends the launch with an error.
     fn trap(self) -> ! {
         panic!("the kernel trapped")

@@ -329,6 +329,17 @@ impl Platform for Gpu {
     }
 
     #[inline(always)]
+    fn clear_pair(self, first: Word) {
+        effect!("st.global.v2.u64 [{0}], {{0, 0}};", in(reg64) self.address(first));
+    }
+
+    /// Each is 1,024 ns.
+    #[inline(always)]
+    fn microseconds(self) -> u32 {
+        (ptx!(reg64 u64, "mov.u64 {0}, %globaltimer;") >> 10) as u32
+    }
+
+    #[inline(always)]
     fn trap(self) -> ! {
         // SAFETY: `trap` does not return.
         unsafe { asm!("trap;", options(noreturn)) }

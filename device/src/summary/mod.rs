@@ -21,14 +21,12 @@ const LEVEL_BITS: u32 = FAN_OUT.ilog2();
 /// Of a tree with a leaf for each of 2^22 pages.
 const MOST_DEPTH: usize = 6;
 
-/// Writes a tree in which every leaf may have any room.
-pub fn format(geometry: Geometry, tree: Tree, words: &mut [u64]) {
+/// Marks a leaf of a tree that is being written as one that may have any room.
+pub fn format_leaf(geometry: Geometry, tree: Tree, leaf: u32, words: &mut [u64]) {
     let shape = geometry.tree(tree);
     for level in 0..=shape.depth() {
-        for node in 0..shape.leaves().div_ceil(1 << (LEVEL_BITS * level)) {
-            let (word, shift) = shape.hint(level, node);
-            words[word.0 as usize] |= Hint::DIRTY << shift;
-        }
+        let (word, shift) = shape.hint(level, leaf >> (LEVEL_BITS * level));
+        words[word.0 as usize] |= Hint::DIRTY << shift;
     }
 }
 

@@ -1,6 +1,6 @@
-//! Kernels that allocate, free and check blocks for the host.
+//! Kernels that allocate and free blocks for the host.
 
-use warpheap_device::internal::{GRAIN, Gpu, Heap, Page};
+use warpheap_device::internal::{GRAIN, Gpu, Heap};
 
 use crate::thread_index;
 
@@ -27,16 +27,5 @@ pub unsafe extern "ptx-kernel" fn warpheap_free_each(blocks: *const *mut u8, cou
     if index < count {
         // SAFETY: the caller's contract.
         unsafe { Heap::new(Gpu).free(*blocks.add(index)) };
-    }
-}
-
-/// # Safety
-/// The heap is checked and quiet, and has that many pages.
-#[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn warpheap_audit(pages: usize) {
-    let index = thread_index();
-    if index < pages {
-        // SAFETY: the caller's contract.
-        unsafe { Heap::new(Gpu).audit(Page(index as u32)) };
     }
 }

@@ -5,7 +5,7 @@ use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::slice;
 
-use warpheap_device::internal::{Census, Descriptor, GRAIN, Merge, Metadata, Readable};
+use warpheap_device::internal::{Census, Descriptor, GRAIN, Merge, Metadata, Readable, channel};
 
 use crate::thread_index;
 
@@ -56,6 +56,15 @@ pub unsafe extern "ptx-kernel" fn warpheap_census(heap: Descriptor, words: *mut 
     // SAFETY: the caller's contract.
     if let Some(metadata) = unsafe { metadata(&heap) } {
         Census::count(metadata, thread_index() as u32, &mut post);
+        if thread_index() == 0 && heap.grows() {
+            // SAFETY: a growing heap has a channel.
+            let mapped = unsafe {
+                (metadata.channel() as *const u64)
+                    .add(channel::MAPPED)
+                    .read_volatile()
+            };
+            Census::count_mapped(mapped, &mut post);
+        }
     }
 }
 

@@ -3,24 +3,39 @@
 #![no_std]
 #![feature(stdarch_nvptx)]
 #![cfg_attr(
-    any(feature = "allocate", feature = "inspect", feature = "takeover"),
+    any(
+        feature = "allocate",
+        feature = "audit",
+        feature = "inspect",
+        feature = "takeover",
+        feature = "trim"
+    ),
     feature(abi_ptx)
 )]
 #![cfg_attr(feature = "inspect", feature(asm_experimental_arch))]
 
 #[cfg(feature = "allocate")]
 mod allocate;
+#[cfg(feature = "audit")]
+mod audit;
 #[cfg(feature = "inspect")]
 mod inspect;
 #[cfg(feature = "inspect")]
 mod rows;
 #[cfg(feature = "takeover")]
 mod takeover;
+#[cfg(feature = "trim")]
+mod trim;
 
 use core::arch::nvptx;
 
 /// The thread's number in its launch.
-#[cfg(any(feature = "allocate", feature = "inspect"))]
+#[cfg(any(
+    feature = "allocate",
+    feature = "audit",
+    feature = "inspect",
+    feature = "trim"
+))]
 fn thread_index() -> usize {
     // SAFETY: the special registers can always be read.
     unsafe {

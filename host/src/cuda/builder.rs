@@ -2,13 +2,13 @@
 
 use warpheap_device::Options;
 
-use super::backing::{Backing, Request, borrowed, buffer, cuda_heap};
+use super::backing::{Backing, Request, borrowed, buffer, cuda_heap, growing};
 use super::driver::Limit;
 use super::guard::DeviceGuard;
 use super::heap::Heap;
 use super::limits;
 use super::store::Store;
-use crate::{DeviceAddress, Error};
+use crate::{DeviceAddress, Error, MAX_HEAP_BYTES, internal, report};
 
 /// Describes a heap. See [`Heap::builder`].
 #[derive(Clone, Debug)]
@@ -49,6 +49,13 @@ impl HeapBuilder {
         self
     }
 
+    /// The most device memory that the heap may take, its metadata included. For a heap of a fixed
+    /// size, that is its size.
+    pub fn ceiling(mut self, bytes: u64) -> Self {
+        self.bytes = bytes;
+        self
+    }
+
     /// Keeps this much for CUDA's own in-kernel `malloc`, on top of the heap's size.
     pub fn leave_to_cuda(mut self, bytes: u64) -> Self {
         self.left_to_cuda = bytes;
@@ -77,7 +84,9 @@ impl HeapBuilder {
     ///
     /// If no context is current on this thread, that one becomes current and stays so.
     pub fn build(self) -> Result<Heap, Error> {
-        self.build_with(|request, _| match self.backing {
+        let grows = self.backing == Some(Backing::Growing);
+        self.build_with(grows, |request, guard| match self.backing {
+            Some(Backing::Growing) => growing::reserve(request, &guard.context),
             Some(Backing::CudaHeap) => cuda_heap::reserve(request),
             Some(Backing::Buffer) => buffer::reserve(request),
             None => match cuda_heap::reserve(request) {
@@ -93,7 +102,7 @@ impl HeapBuilder {
     /// The heap's size in bytes, from `start`, stays allocated and is used for nothing else until
     /// the heap is dropped.
     pub unsafe fn build_in(self, start: DeviceAddress) -> Result<Heap, Error> {
-        self.build_with(|request, guard| {
+        self.build_with(false, |request, guard| {
             guard.require_own(start.get())?;
             // SAFETY: the caller lends the memory.
             unsafe { borrowed::reserve(request, start.get()) }
@@ -102,17 +111,30 @@ impl HeapBuilder {
 
     fn build_with(
         &self,
+        grows: bool,
         reserve: impl FnOnce(&Request, &DeviceGuard) -> Result<Store, Error>,
     ) -> Result<Heap, Error> {
-        let geometry = crate::internal::geometry(self.bytes)?;
+        let mut bytes = if grows {
+            self.bytes.min(MAX_HEAP_BYTES)
+        } else {
+            self.bytes
+        };
+        // A bad size is told before a missing driver.
+        internal::geometry(bytes)?;
         let guard = DeviceGuard::claim(self.device)?;
+        let mut limit = report::Limit::Size;
+        growing::free_orphans();
+        if grows {
+            let _entered = guard.enter()?;
+            (bytes, limit) = growing::ceiling(guard.ordinal, bytes)?;
+        }
         let request = Request {
-            geometry,
-            bytes: self.bytes,
+            geometry: internal::geometry(bytes)?,
+            bytes,
             left_to_cuda: self.left_to_cuda,
             device: guard.ordinal,
         };
-        let mut heap = Heap::new(guard, self.bytes, self.options, |guard| {
+        let mut heap = Heap::new(guard, bytes, limit, self.options, |guard| {
             // These reserve device memory, so they go before the heap takes the rest, and before
             // any kernel runs.
             if let Some(bytes) = self.stack_bytes {

@@ -10,6 +10,7 @@ use warpheap_device::internal::Descriptor;
 
 use super::attachment::Attachment;
 use super::backing::Backing;
+use super::backing::growing::Grower;
 use super::builder::HeapBuilder;
 use super::driver::wait_for_device;
 use super::guard::DeviceGuard;
@@ -17,7 +18,7 @@ use super::limits::Limits;
 use super::ordered::StreamQueue;
 use super::pinned::Pinned;
 use super::store::Store;
-use crate::report::Extent;
+use crate::report::{Extent, Limit};
 use crate::{DeviceAddress, Error, Stats, internal};
 
 /// A heap that kernels allocate from.
@@ -47,6 +48,7 @@ pub struct Heap {
     pub(super) guard: DeviceGuard,
     pub(super) has_chosen_stack: bool,
     backing: Option<Backing>,
+    grower: Option<Arc<Grower>>,
     bytes: u64,
 }
 
@@ -62,15 +64,32 @@ pub(super) struct Parts {
     pub attachments: Vec<Attachment>,
 }
 
+impl Parts {
+    /// Leaves all that belongs to a context which is dead or gone.
+    fn abandon(self) {
+        mem::forget((self.pinned, self.attachments));
+        self.store.memory.abandon();
+    }
+}
+
 impl Heap {
     /// Starts to describe a heap of this many bytes, its metadata included.
     pub fn builder(bytes: u64) -> HeapBuilder {
         HeapBuilder::new(bytes)
     }
 
+    /// Starts to describe a heap that needs no size. It starts with a few MiB of pages, and takes
+    /// more of the device as kernels need it, in the middle of a launch too.
+    ///
+    /// [`HeapBuilder::ceiling`] bounds it, and [`trim`](Self::trim) gives memory back.
+    pub fn growing() -> HeapBuilder {
+        HeapBuilder::new(u64::MAX).backing(Backing::Growing)
+    }
+
     pub(super) fn new(
         guard: DeviceGuard,
         bytes: u64,
+        limit: Limit,
         options: Options,
         find_memory: impl FnOnce(&DeviceGuard) -> Result<Store, Error>,
     ) -> Result<Self, Error> {
@@ -83,15 +102,19 @@ impl Heap {
                 page_bytes: placement.geometry.page_bytes(),
                 pages: placement.owned_pages(),
                 longest_piece: placement.longest_piece(),
+                limit,
             };
             let pinned = Pinned::new(extent, options)?;
-            let descriptor = Descriptor::new(
+            let mut descriptor = Descriptor::new(
                 placement.geometry,
                 store.metadata,
                 placement.first_page,
                 pinned.device_address(),
                 options,
             );
+            if limit != Limit::Size {
+                descriptor = descriptor.growing();
+            }
             store.format()?;
             Parts {
                 store,
@@ -103,6 +126,7 @@ impl Heap {
         Ok(Self {
             queue: StreamQueue::new(&guard, parts.descriptor, bytes),
             backing: parts.store.memory.backing(),
+            grower: parts.store.memory.grower().cloned(),
             parts: Arc::new(FairMutex::new(Some(parts))),
             last_error: Arc::default(),
             queueing: RwLock::new(()),
@@ -172,9 +196,10 @@ impl Heap {
     /// Counts what is in the heap, from a copy of its metadata.
     pub fn stats(&self) -> Result<Stats, Error> {
         self.exclusively(|Parts { store, .. }| {
-            Ok(internal::stats(
+            Ok(internal::stats_with(
                 store.placement.geometry,
                 &store.copy_of_metadata()?,
+                self.mapped_bytes(),
             ))
         })
     }
@@ -188,7 +213,8 @@ impl Heap {
         })
     }
 
-    /// Frees every block, and forgets all failures. Modules stay attached. No other thread may
+    /// Frees every block, and forgets all failures. Modules stay attached, and a growing heap keeps
+    /// its memory. No other thread may
     /// launch one of their kernels meanwhile.
     pub fn reset(&self) -> Result<(), Error> {
         self.exclusively(|parts| {
@@ -204,7 +230,13 @@ impl Heap {
         Limits::read()
     }
 
-    /// The size that the heap was made with.
+    /// The device memory that a growing heap has taken, metadata included. It does not wait for the
+    /// device. `None` for a heap of a fixed size.
+    pub fn mapped_bytes(&self) -> Option<u64> {
+        Some(self.grower.as_ref()?.ledger().mapped_bytes())
+    }
+
+    /// The size that the heap was made with, or the most that it may grow to.
     pub fn size(&self) -> u64 {
         self.bytes
     }
@@ -225,12 +257,12 @@ impl Heap {
     }
 
     fn release(&mut self) -> Result<(), Error> {
+        self.grower = None;
         let Some(parts) = self.parts.lock().take() else {
             return Ok(());
         };
         if self.guard.context.was_reset() {
-            // The reset has freed it all.
-            mem::forget(parts);
+            parts.abandon();
             return Ok(());
         }
         let entered = self.guard.enter();
@@ -243,7 +275,7 @@ impl Heap {
             let error = parts.pinned.explain(error, !parts.attachments.is_empty());
             self.last_error.get_or_init(|| error.clone());
             // A module may still point at the memory, so it stays until the context goes.
-            mem::forget(parts);
+            parts.abandon();
             return Err(error);
         }
         drop(parts.pinned);

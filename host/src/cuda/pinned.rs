@@ -70,7 +70,9 @@ impl Pinned {
     /// Takes the reports that kernels survived out of the mailbox, so that a later trap is
     /// explained by a report of its own.
     pub fn collect(&mut self, store: &Store) -> Result<(), Error> {
-        let Mailbox { misuse, refusal } = self.read().mailbox;
+        let Mailbox {
+            misuse, refusal, ..
+        } = self.read().mailbox;
         if misuse.sent == 0 && refusal.sent == 0 {
             return Ok(());
         }
@@ -105,11 +107,11 @@ impl Pinned {
         let Some(first) = self.refusal.clone() else {
             return Ok(None);
         };
-        let (total, latest) = store.refusals()?;
+        let (total, latest, supply) = store.refusals()?;
         let count = total.saturating_sub(self.refusals_told + 1);
         (self.refusal, self.refusals_told) = (None, total);
         let latest = latest.filter(|_| count != 0);
-        let later = latest.map(|latest| self.extent.later(count, latest));
+        let later = latest.map(|latest| self.extent.later(count, latest, supply));
         Ok(Some(Refusal { later, ..first }))
     }
 

@@ -58,7 +58,7 @@ impl Holdings {
         read: impl FnOnce(&[u64]) -> Result<Vec<[u8; Tag::BYTES]>, E>,
     ) -> Result<Self, E> {
         let metadata = Metadata::new(origin.geometry, words).expect("all the metadata");
-        let snapshot = Snapshot::new(origin, census_of(metadata));
+        let snapshot = Snapshot::new(origin, census_of(metadata, None));
         if !origin.options.contains(Options::CHECKED) {
             return Ok(Self::counted(snapshot));
         }

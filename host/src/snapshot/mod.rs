@@ -98,7 +98,7 @@ impl fmt::Debug for Snapshot {
 }
 
 /// What the census kernel makes, made on the host.
-pub(crate) fn census_of<W: Readable>(metadata: Metadata<W>) -> Vec<u64> {
+pub(crate) fn census_of<W: Readable>(metadata: Metadata<W>, mapped_bytes: Option<u64>) -> Vec<u64> {
     let census = Census(metadata.geometry());
     let mut words = vec![0_u64; census.words()];
     let mut post = |at: u32, merge| {
@@ -110,13 +110,23 @@ pub(crate) fn census_of<W: Readable>(metadata: Metadata<W>) -> Vec<u64> {
         };
     };
     (0..census.items()).for_each(|item| Census::count(metadata, item, &mut post));
+    Census::count_mapped(mapped_bytes.unwrap_or(0), &mut post);
     words
 }
 
 /// A snapshot of metadata that is in the host's memory.
 pub fn snapshot<W: Readable>(origin: Origin, metadata: &[W]) -> Snapshot {
+    snapshot_with(origin, metadata, None)
+}
+
+/// `mapped_bytes` are those of a heap that grows.
+pub fn snapshot_with<W: Readable>(
+    origin: Origin,
+    metadata: &[W],
+    mapped_bytes: Option<u64>,
+) -> Snapshot {
     let metadata = Metadata::new(origin.geometry, metadata).expect("all the metadata");
-    Snapshot::new(origin, census_of(metadata))
+    Snapshot::new(origin, census_of(metadata, mapped_bytes))
 }
 
 /// A snapshot's heap, and the words of its census.

@@ -3,8 +3,12 @@
 pub(super) mod borrowed;
 pub(super) mod buffer;
 pub(super) mod cuda_heap;
+pub(super) mod growing;
 mod kernels;
 
+use std::sync::Arc;
+
+use growing::Grower;
 use warpheap_device::internal::Geometry;
 
 use super::driver::{self, DeviceBuffer, status};
@@ -20,6 +24,9 @@ pub enum Backing {
     CudaHeap,
     /// A `cuMemAlloc` buffer, which the driver's limit does not bound and `cuMemcpy` can read.
     Buffer,
+    /// Memory that is mapped as kernels need it, with the heap's size as its ceiling. `cuMemcpy`
+    /// can read it. See [`Heap::growing`](crate::Heap::growing).
+    Growing,
 }
 
 /// Owns a heap's pages and metadata. It is used and dropped with its context current.
@@ -33,8 +40,18 @@ pub(super) trait Memory: Send {
         driver::download(from, out)
     }
 
+    /// `None` if it is all there from the start.
+    fn grower(&self) -> Option<&Arc<Grower>> {
+        None
+    }
+
     /// Like dropping it, but tells of a failure.
     fn release(self: Box<Self>) -> Result<(), Error>;
+
+    /// Leaves it to go with a context that is dead or gone.
+    fn abandon(self: Box<Self>) {
+        std::mem::forget(self);
+    }
 }
 
 /// What a backing is asked for.

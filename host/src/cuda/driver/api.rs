@@ -14,6 +14,7 @@ use std::sync::LazyLock;
 use libloading::Library;
 
 use super::Handle;
+use super::mapping::{Access, Properties};
 use crate::Error;
 
 const FILE: &str = if cfg!(windows) {
@@ -102,10 +103,21 @@ functions! {
     cuMemHostAlloc(host: *mut *mut c_void, bytes: usize, flags: c_uint);
     cuMemHostGetDevicePointer_v2(device: *mut u64, host: *mut c_void, flags: c_uint);
     cuMemFreeHost(host: *mut c_void);
+    cuMemHostRegister_v2(host: *mut c_void, bytes: usize, flags: c_uint);
+    cuMemHostUnregister(host: *mut c_void);
     cuMemcpyHtoD_v2(to: u64, from: *const c_void, bytes: usize);
     cuMemcpyDtoH_v2(to: *mut c_void, from: u64, bytes: usize);
     cuMemsetD8_v2(to: u64, value: u8, bytes: usize);
     cuPointerGetAttributes(count: c_uint, names: *const c_uint, values: *const *mut c_void, address: u64);
+
+    cuMemGetAllocationGranularity(bytes: *mut usize, properties: *const Properties, option: c_uint);
+    cuMemAddressReserve(start: *mut u64, bytes: usize, alignment: usize, wish: u64, flags: u64);
+    cuMemAddressFree(start: u64, bytes: usize);
+    cuMemCreate(memory: *mut u64, bytes: usize, properties: *const Properties, flags: u64);
+    cuMemRelease(memory: u64);
+    cuMemMap(start: u64, bytes: usize, offset: usize, memory: u64, flags: u64);
+    cuMemSetAccess(start: u64, bytes: usize, access: *const Access, count: usize);
+    cuMemUnmap(start: u64, bytes: usize);
 
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);

@@ -4,14 +4,22 @@ use std::ffi::{c_uint, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr;
 
+use memmap2::{MmapOptions, MmapRaw};
+
 use super::{api, stored};
 use crate::Error;
 
 const HOST_ALLOC_DEVICE_MAP: c_uint = 2;
+const HOST_REGISTER_DEVICE_MAP: c_uint = 2;
 
 pub fn free_memory() -> Result<u64, Error> {
     // SAFETY: the call only stores two numbers.
     Ok(stored(|free| unsafe { api::cuMemGetInfo_v2(free, &mut 0) })? as u64)
+}
+
+pub fn total_memory() -> Result<u64, Error> {
+    // SAFETY: the call only stores two numbers.
+    Ok(stored(|total| unsafe { api::cuMemGetInfo_v2(&mut 0, total) })? as u64)
 }
 
 /// Uninitialised device memory.
@@ -92,6 +100,49 @@ impl Drop for PinnedBuffer {
     fn drop(&mut self) {
         // SAFETY: the memory is ours.
         let _ = unsafe { api::cuMemFreeHost(self.host) };
+    }
+}
+
+/// A page of zeros that kernels can reach. Unlike a [`PinnedBuffer`], the host can still read it
+/// after a reset of the device, and while the process exits.
+pub struct RegisteredPage {
+    page: MmapRaw,
+    device: u64,
+}
+
+impl RegisteredPage {
+    const BYTES: usize = 4096;
+
+    pub fn new() -> Result<Self, Error> {
+        let page = MmapOptions::new().len(Self::BYTES).map_anon();
+        let page = MmapRaw::from(page.map_err(Error::system)?);
+        // After a fork, a write could move the host's side to a copy that kernels do not see.
+        #[cfg(target_os = "linux")]
+        page.advise(memmap2::Advice::DontFork)
+            .map_err(Error::system)?;
+        let mut it = Self { page, device: 0 };
+        // SAFETY: the page is ours, and the second call only stores an address.
+        unsafe {
+            api::cuMemHostRegister_v2(it.on_host(), Self::BYTES, HOST_REGISTER_DEVICE_MAP)?;
+            let host = it.on_host();
+            api::cuMemHostGetDevicePointer_v2(&mut it.device, host, 0)
+                .inspect_err(|_| it.unregister())?;
+        }
+        Ok(it)
+    }
+
+    pub fn on_host(&self) -> *mut c_void {
+        self.page.as_mut_ptr().cast()
+    }
+
+    pub fn on_device(&self) -> u64 {
+        self.device
+    }
+
+    /// Due before the drop, unless the device was reset.
+    pub fn unregister(&self) {
+        // SAFETY: the page is ours.
+        let _ = unsafe { api::cuMemHostUnregister(self.on_host()) };
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod api;
 mod context;
+mod mapping;
 mod memory;
 mod module;
 mod stream;
@@ -13,7 +14,10 @@ mod stream;
 pub(super) use api::failure;
 pub use api::look_up;
 pub(super) use context::{Context, Entered, Limit, device_count, init, wait_for_device};
-pub(super) use memory::{DeviceBuffer, PinnedBuffer, download, free_memory, upload, zero};
+pub(super) use mapping::{Reservation, granule};
+pub(super) use memory::{
+    DeviceBuffer, PinnedBuffer, RegisteredPage, download, free_memory, total_memory, upload, zero,
+};
 pub(super) use module::{Function, Module, ModuleHandle, Symbols};
 pub use stream::StreamHandle;
 pub(super) use stream::{Event, Stream};

@@ -5,6 +5,7 @@ mod pending;
 mod queue;
 pub(super) mod rows;
 mod staging;
+mod trim;
 
 pub use pending::Pending;
 pub(super) use queue::StreamQueue;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{mem, ptr};
 
 use parking_lot::Mutex;
+use warpheap_device::Options;
 use warpheap_device::internal::Descriptor;
 
 use super::staging::StagingBuffer;
@@ -17,6 +18,8 @@ use crate::internal::{Origin, new_epoch};
 
 const INSPECT_PTX: &str = include_str!("../../../ptx/inspect.ptx");
 const ALLOCATE_PTX: &str = include_str!("../../../ptx/allocate.ptx");
+const AUDIT_PTX: &str = include_str!("../../../ptx/audit.ptx");
+const TRIM_PTX: &str = include_str!("../../../ptx/trim.ptx");
 const BLOCK_THREADS: u32 = 128;
 
 /// The kernels of `host/kernels`, which says what each takes.
@@ -31,6 +34,8 @@ pub(super) enum Kernel {
     AllocateEach,
     FreeEach,
     Audit,
+    DrainCursors,
+    GiveBack,
 }
 
 /// What an operation needs of a staging buffer.
@@ -56,6 +61,8 @@ pub(in crate::cuda) struct StreamQueue {
 struct Modules {
     inspect: Option<Module>,
     allocate: Option<Module>,
+    audit: Option<Module>,
+    trim: Option<Module>,
 }
 
 impl StreamQueue {
@@ -78,7 +85,7 @@ impl StreamQueue {
         Origin {
             geometry: self.descriptor.geometry,
             heap_bytes: self.heap_bytes,
-            options: self.descriptor.options,
+            options: self.descriptor.options & Options::all(),
             epoch: self.epoch.load(Relaxed),
         }
     }
@@ -125,32 +132,30 @@ impl StreamQueue {
     }
 
     fn function(&self, kernel: Kernel, staging: &StagingBuffer) -> Result<Function, Error> {
-        let Modules { inspect, allocate } = &mut *self.modules.lock();
-        let module: &Module = match kernel {
-            Kernel::Census
-            | Kernel::CheckBounds
-            | Kernel::Transfer
-            | Kernel::MeasureRows
-            | Kernel::OffsetRows
-            | Kernel::CopyRows => match inspect {
-                Some(module) => module,
-                None => inspect.insert(Module::load(INSPECT_PTX)?),
-            },
-            Kernel::AllocateEach | Kernel::FreeEach | Kernel::Audit => match allocate {
-                Some(module) => module,
-                None => allocate.insert(self.attach(Module::load(ALLOCATE_PTX)?, staging)?),
-            },
+        let modules = &mut *self.modules.lock();
+        let (module, ptx, name) = match kernel {
+            Kernel::Census => (&mut modules.inspect, INSPECT_PTX, "warpheap_census"),
+            Kernel::CheckBounds => (&mut modules.inspect, INSPECT_PTX, "warpheap_check_bounds"),
+            Kernel::Transfer => (&mut modules.inspect, INSPECT_PTX, "warpheap_transfer"),
+            Kernel::MeasureRows => (&mut modules.inspect, INSPECT_PTX, "warpheap_measure_rows"),
+            Kernel::OffsetRows => (&mut modules.inspect, INSPECT_PTX, "warpheap_offset_rows"),
+            Kernel::CopyRows => (&mut modules.inspect, INSPECT_PTX, "warpheap_copy_rows"),
+            Kernel::AllocateEach => (
+                &mut modules.allocate,
+                ALLOCATE_PTX,
+                "warpheap_allocate_each",
+            ),
+            Kernel::FreeEach => (&mut modules.allocate, ALLOCATE_PTX, "warpheap_free_each"),
+            Kernel::Audit => (&mut modules.audit, AUDIT_PTX, "warpheap_audit"),
+            Kernel::DrainCursors => (&mut modules.trim, TRIM_PTX, "warpheap_drain_cursors"),
+            Kernel::GiveBack => (&mut modules.trim, TRIM_PTX, "warpheap_give_back"),
         };
-        let name = match kernel {
-            Kernel::Census => "warpheap_census",
-            Kernel::CheckBounds => "warpheap_check_bounds",
-            Kernel::Transfer => "warpheap_transfer",
-            Kernel::MeasureRows => "warpheap_measure_rows",
-            Kernel::OffsetRows => "warpheap_offset_rows",
-            Kernel::CopyRows => "warpheap_copy_rows",
-            Kernel::AllocateEach => "warpheap_allocate_each",
-            Kernel::FreeEach => "warpheap_free_each",
-            Kernel::Audit => "warpheap_audit",
+        // These get the descriptor as an argument, if they need it.
+        let is_detached = ptx == INSPECT_PTX;
+        let module = match module {
+            Some(module) => module,
+            None if is_detached => module.insert(Module::load(ptx)?),
+            None => module.insert(self.attach(Module::load(ptx)?, staging)?),
         };
         module.handle().kernel(name)
     }

@@ -1,0 +1,135 @@
+//! Turning gaps into free pages, and back.
+//!
+//! New metadata may hold anything, and the host cannot clear it: its own kernels would wait for
+//! the very kernel that waits for them. So the teams that wait share that work, by ticket.
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::Growth;
+use super::channel::{pack, unpack};
+use super::policy::CLEARED_WORDS;
+use crate::layout::bits::{self, minus};
+use crate::layout::{Word, global};
+use crate::pages::Pages;
+use crate::platform::team::{Team, Warp};
+use crate::platform::{Platform, Update};
+
+const NO_TICKET: u32 = u32::MAX;
+
+#[inline(always)]
+fn tickets_for(words: &Range<u32>) -> u32 {
+    (words.end - words.start).div_ceil(CLEARED_WORDS)
+}
+
+impl<P: Platform> Growth<P> {
+    /// Acts on the answer that the lane which `has_answer`, the lock's holder, has seen.
+    #[inline(never)]
+    pub(super) fn adopt(self, team: Warp<P>, has_answer: bool) {
+        let (mut pages, mut end, mut tickets) = (0..0, 0, 0);
+        if has_answer {
+            let answer = self.answer();
+            let [live, cells] = answer.dirty;
+            (pages, end) = (answer.pages, answer.end);
+            tickets = tickets_for(&live) + tickets_for(&cells);
+            self.0
+                .store(global::dirty(0), pack(live.start, live.end), Relaxed);
+            self.0
+                .store(global::dirty(1), pack(cells.start, cells.end), Relaxed);
+            self.0.store(global::CLEARED, 0, Relaxed);
+            // Pairs with the acquire of a ticket.
+            self.0
+                .fetch(global::CLEARING, Update::Swap(pack(0, tickets)), Release);
+        }
+        // Acquire pairs with the fence after each ticket's work, whose holder waits for nobody.
+        while team.any(has_answer && self.0.load(global::CLEARED, Acquire) != tickets.into()) {
+            if !self.help_to_clear(team) {
+                self.0.pause();
+            }
+        }
+        if has_answer {
+            self.fill_gaps(pages, end);
+        }
+    }
+
+    /// Does a ticket's worth of clearing, if there is any left.
+    #[inline(never)]
+    pub(super) fn help_to_clear(self, team: Warp<P>) -> bool {
+        let ticket = team.by_leader(|| {
+            // The load keeps a crowd from running the count over into the limit.
+            let mut left = unpack(self.0.load(global::CLEARING, Relaxed));
+            if !left.is_empty() {
+                left = unpack(self.0.fetch(global::CLEARING, Update::Add(1), Acquire));
+            }
+            if left.is_empty() {
+                NO_TICKET
+            } else {
+                left.start
+            }
+        });
+        if ticket == NO_TICKET {
+            return false;
+        }
+        // Passes the leader's acquire on.
+        team.sync();
+        let [live, cells] = [0, 1].map(|nth| unpack(self.0.load(global::dirty(nth), Relaxed)));
+        let (words, ticket) = match ticket.checked_sub(tickets_for(&live)) {
+            None => (live, ticket),
+            Some(later) => (cells, later),
+        };
+        let start = words.start + ticket * CLEARED_WORDS;
+        let (mut word, end) = (
+            start + 2 * team.rank(team.lanes()),
+            (start + CLEARED_WORDS).min(words.end),
+        );
+        while word < end {
+            self.0.clear_pair(Word(word));
+            word += 2 * team.lanes().count();
+        }
+        team.sync();
+        if team.lane() == team.leader() {
+            self.0.fence(Release);
+            self.0.post(global::CLEARED, Update::Add(1));
+        }
+        true
+    }
+
+    /// `end` is the page after the last that is mapped.
+    #[inline(always)]
+    fn fill_gaps(self, new: Range<u32>, end: u32) {
+        let (geometry, pages) = (self.geometry(), Pages(self.0));
+        if !new.is_empty() {
+            // Releases the cleared metadata to snapshots, and to `claim_at`.
+            self.0.fence(Release);
+            self.toggle_gap_bits(new.clone());
+            self.0.fence(Release);
+            pages.undo_claim(new.clone(), new.end);
+            pages.lead_rover_to(new.start, pages.end());
+        }
+        self.0
+            .store(global::TAIL, (geometry.pages - end).into(), Relaxed);
+        // A thread that counts these pages as free must find them.
+        self.0.fence(Release);
+        let fewer = minus((new.end - new.start).into());
+        self.0.post(global::GAPS, Update::Add(fewer));
+    }
+
+    /// For pages that the caller has claimed, in a claim that has yet to end.
+    #[inline(always)]
+    pub(super) fn make_gaps(self, pages: Range<u32>) {
+        let more = Update::Add((pages.end - pages.start).into());
+        self.toggle_gap_bits(pages);
+        self.0.post(global::GAPS, more);
+    }
+
+    #[inline(always)]
+    fn toggle_gap_bits(self, mut pages: Range<u32>) {
+        while !pages.is_empty() {
+            let count = (pages.end - pages.start).min(64 - pages.start % 64);
+            let change = Update::Xor(bits::ones(count) << (pages.start % 64));
+            self.0
+                .post(self.geometry().gap_bits(pages.start / 64), change);
+            pages.start += count;
+        }
+    }
+}

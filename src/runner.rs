@@ -56,6 +56,13 @@ impl Runner {
         Ok(())
     }
 
+    /// Keeps the error that ended the run, if there is a recorder.
+    pub fn record_stop(&self, error: &anyhow::Error) {
+        if let Some(recorder) = &self.recorder {
+            recorder.borrow_mut().push_stop(error.as_ref());
+        }
+    }
+
     /// What kernels have counted since the tally was last taken.
     pub fn tally(&self) -> Result<Tally> {
         Ok(Tally::sum(&self.tally.borrow().read()?))

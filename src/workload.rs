@@ -97,19 +97,24 @@ impl Plan {
         }
     }
 
-    /// Refuses a plan that is beyond the limits, before any work is done.
-    pub fn check(&self, heap_bytes: u64) -> Result<()> {
-        // Ageing keeps the table of every phase, and may take some forty phases to fill the heap.
-        let slots = match self.workload {
+    /// About the most slots that its tables have at once.
+    pub fn slots(&self, heap_bytes: u64) -> u64 {
+        match self.workload {
+            // It keeps the table of every phase, and may take some forty phases to fill the heap.
             Workload::Ageing => {
                 let phases =
                     (0..4 * ALL / (ALL - AGEING_FREED)).map(|phase| self.phase_sizes(phase));
                 phases.map(|sizes| slots_of_phase(heap_bytes, sizes)).sum()
             }
-            _ => slots_to_overfill(heap_bytes, self.sizes),
-        };
+            workload if workload.fills_the_heap() => slots_to_overfill(heap_bytes, self.sizes),
+            _ => self.threads.into(),
+        }
+    }
+
+    /// Refuses a plan that is beyond the limits, before any work is done.
+    pub fn check(&self, heap_bytes: u64) -> Result<()> {
         ensure!(
-            !self.workload.fills_the_heap() || slots <= MAX_SLOTS,
+            !self.workload.fills_the_heap() || self.slots(heap_bytes) <= MAX_SLOTS,
             "{} would need more than {MAX_SLOTS} blocks to fill {}: choose larger sizes or a smaller heap",
             self.workload,
             ByteSize(heap_bytes),

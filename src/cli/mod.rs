@@ -2,6 +2,7 @@
 
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod lazy_driver;
+mod memory;
 pub mod report;
 #[cfg(target_os = "linux")]
 pub mod run;

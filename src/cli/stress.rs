@@ -13,6 +13,7 @@ use warpheap_host::Options;
 use warpheap_kernels::Sizes;
 use warpheap_report::Recorder;
 
+use super::memory::ensure_room_to_simulate;
 use super::report::check_outputs;
 use super::summary::Summary;
 use super::units;
@@ -197,6 +198,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     check_outputs(arguments.record.as_deref(), arguments.report.as_deref())?;
     let mut runner = arguments.runner(heap_bytes)?;
     plans.iter().try_for_each(|plan| plan.check(heap_bytes))?;
+    if !arguments.on_gpu() {
+        ensure_room_to_simulate(&plans, heap_bytes)?;
+    }
 
     runner.recorder = arguments.records().then(RefCell::default);
     let outcome = run_plans(arguments, &mut runner, plans, threads, progress);
@@ -223,6 +227,7 @@ fn run_plans(
         let start = Instant::now();
         let (outcome, served) = plan
             .run_with_share(runner, || progress.inc(1))
+            .inspect_err(|error| runner.record_stop(error))
             .context(plan.workload)?;
         summary.add(&plan, &outcome, served, start.elapsed());
         first_fault = first_fault.or(outcome.fault().map(|fault| (plan.workload, fault)));

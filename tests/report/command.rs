@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::files::VERSION_1;
 
@@ -105,4 +105,59 @@ fn bad_paths_are_one_line_errors_that_lose_nothing() {
         VERSION_1
     );
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_limit_on_memory_gives_the_result_or_one_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut file: Value = serde_json::from_str(VERSION_1).unwrap();
+    let frame = |number| {
+        let mut frame = file["snapshots"][0].clone();
+        frame["number"] = json!(number);
+        frame["map"] = json!(vec![(1, [0; 6]); 2049]);
+        frame
+    };
+    file["snapshots"] = (0..100).map(frame).collect();
+    file["heap"]["pages"] = json!(2049);
+    fs::write(folder.path().join("run.json"), file.to_string()).unwrap();
+
+    let simulate = "stress --sim --workload burst --threads 1024 --report run.html";
+    for (arguments, step) in [
+        (simulate, 40 << 10),
+        ("report run.json --json -o run.html", 2 << 10),
+    ] {
+        let is_refused = |kibibytes: &u64| {
+            let output = Command::new("sh")
+                .args([
+                    "-c",
+                    &format!(r#"ulimit -v {kibibytes}; exec "$0" {arguments}"#),
+                ])
+                .arg(env!("CARGO_BIN_EXE_warpheap"))
+                .current_dir(&folder)
+                .output()
+                .unwrap();
+            let error = String::from_utf8_lossy(&output.stderr);
+            let is_clear = error.lines().count() == 1 && error.contains("memory");
+            assert!(
+                output.status.success() || output.status.code() == Some(1) && is_clear,
+                "{error}"
+            );
+            !output.status.success()
+        };
+        let limits = (least_to_start()..).step_by(step);
+        assert!(limits.take_while(is_refused).count() > 1, "{arguments}");
+    }
+}
+
+/// In KiB: the address space in which the program can be loaded, and a little more.
+#[cfg(target_os = "linux")]
+fn least_to_start() -> u64 {
+    let starts = |mebibytes: &u64| {
+        let script = format!(r#"ulimit -v {}; exec "$0" --version"#, mebibytes << 10);
+        let mut command = Command::new("sh");
+        command.args(["-c", &script, env!("CARGO_BIN_EXE_warpheap")]);
+        command.output().unwrap().status.success()
+    };
+    ((4..).step_by(2).find(starts).unwrap() + 3) << 10
 }

@@ -8,6 +8,7 @@ mod capture;
 mod driver;
 mod failures;
 mod races;
+mod recorder;
 mod refusals;
 mod reset;
 mod verify;

@@ -160,7 +160,7 @@ impl Drop for Mock {
     fn drop(&mut self) {
         if !thread::panicking() {
             assert_eq!(self.state().faults, [""; 0]);
-            assert_eq!(PUSHED.take(), [], "a context was not popped");
+            assert_eq!(PUSHED.take(), [0_u64; 0], "a context was not popped");
             assert_eq!(CAPTURE_MODE.get(), 0, "the capture mode was not put back");
         }
     }

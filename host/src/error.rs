@@ -147,7 +147,7 @@ pub enum Error {
 
     /// The stream is being captured into a graph.
     #[error(
-        "snapshots and transfers cannot be captured into a graph: \
+        "snapshots, transfers and trims cannot be captured into a graph: \
          ask for them before or after the graph's launch"
     )]
     StreamCapturing,

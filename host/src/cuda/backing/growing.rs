@@ -110,11 +110,13 @@ impl Grower {
         self.channel().serve(&mut self.ledger());
     }
 
-    /// As [`Ledger::unmap_spare_metadata`].
-    pub fn unmap_spare_metadata(&self) {
+    /// As [`Ledger::unmap_spare_metadata`]. Returns its bytes.
+    pub fn unmap_spare_metadata(&self) -> u64 {
         let mut ledger = self.ledger();
+        let before = ledger.mapped_bytes();
         ledger.unmap_spare_metadata();
         self.channel().publish_mapped(ledger.mapped_bytes());
+        before - ledger.mapped_bytes()
     }
 
     fn run(&self) {

@@ -33,6 +33,15 @@ fn hash_folder(hash: u64, folder: &Path) -> io::Result<u64> {
 }
 
 fn main() -> io::Result<()> {
+    println!("cargo::rustc-check-cfg=cfg(warpheap_sanitize)");
+    println!("cargo::rerun-if-env-changed=WARPHEAP_SANITIZE");
+    match std::env::var("WARPHEAP_SANITIZE").as_deref().map(str::trim) {
+        Ok("1") => println!("cargo::rustc-cfg=warpheap_sanitize"),
+        Ok("0" | "") | Err(_) => {}
+        Ok(other) => {
+            println!("cargo::error=WARPHEAP_SANITIZE cannot be {other:?}: expected 1 or 0")
+        }
+    }
     // Some thresholds, such as the largest class, are part of the layout.
     println!("cargo::rerun-if-changed=src/policy.rs");
     let mut hash = hash_file(0xcbf2_9ce4_8422_2325, Path::new("src/policy.rs"))?;

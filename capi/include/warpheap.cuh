@@ -42,6 +42,7 @@ enum warpheap_status {
 enum warpheap_backing {
   WARPHEAP_BACKING_CUDA_HEAP = 0, // CUDA's in-kernel heap, sized by cudaLimitMallocHeapSize
   WARPHEAP_BACKING_BUFFER = 1,    // a device buffer, which that limit does not bound
+  WARPHEAP_BACKING_GROWING = 2,   // memory mapped as kernels need it; `bytes` is a ceiling, or 0
   WARPHEAP_BACKING_ANY = 3,       // CUDA's heap, or a buffer if that is locked, capped or in use
   WARPHEAP_BACKING_CALLER = 4,    // what warpheap_init_in was given; not for warpheap_config
 };
@@ -55,10 +56,13 @@ enum warpheap_option {
 // Why a request was refused. Later versions may add values.
 enum warpheap_cause {
   WARPHEAP_CAUSE_NONE = 0,
-  WARPHEAP_CAUSE_TOO_LARGE = 1,     // even the empty heap has no room for it
-  WARPHEAP_CAUSE_FULL = 2,          // less than the request, or a tenth of the heap, is unused
-  WARPHEAP_CAUSE_FRAGMENTED = 3,    // more is unused, but no stretch is long enough
-  WARPHEAP_CAUSE_BAD_ALIGNMENT = 4, // its alignment is no power of two
+  WARPHEAP_CAUSE_TOO_LARGE = 1,         // even the empty heap has no room for it
+  WARPHEAP_CAUSE_FULL = 2,              // less than the request, or a tenth of the heap, is unused
+  WARPHEAP_CAUSE_FRAGMENTED = 3,        // more is unused, but no stretch is long enough
+  WARPHEAP_CAUSE_BAD_ALIGNMENT = 4,     // its alignment is no power of two
+  WARPHEAP_CAUSE_CEILING = 5,           // a growing heap is full, and at its ceiling
+  WARPHEAP_CAUSE_DEVICE_FULL = 6,       // it could not grow, for want of device memory
+  WARPHEAP_CAUSE_HOST_UNRESPONSIVE = 7, // it could not grow, as the host did not answer
 };
 
 // What packing does with the rows.
@@ -72,7 +76,7 @@ enum warpheap_then {
 struct warpheap_config {
   size_t struct_size = sizeof(warpheap_config);
   uint64_t bytes = 0;            // the heap's size, metadata included
-  uint64_t leave_to_cuda = 0;    // bytes kept for CUDA's own in-kernel malloc
+  uint64_t leave_to_cuda = 0;    // bytes kept for CUDA's own malloc; 0 lets warpheap choose
   uint64_t stack_bytes = 0;      // cudaLimitStackSize; 0 raises it to at least 3 KiB
   uint64_t pending_launches = 0; // cudaLimitDevRuntimePendingLaunchCount; 0 leaves it as it is
   uint32_t backing = WARPHEAP_BACKING_ANY;
@@ -169,6 +173,15 @@ int warpheap_check(void);
 
 // Waits for the device, and frees every block.
 int warpheap_reset(void);
+
+// Waits for the device, and gives back the memory that a growing heap does not use. On any other
+// heap it does nothing.
+int warpheap_trim(void);
+// The same, but it waits only for `stream`, and so is safe while another stream is being captured.
+int warpheap_trim_after(warpheap_stream stream);
+
+// The device memory that the heap has now: its size, unless it grows.
+int warpheap_get_mapped_bytes(uint64_t *bytes);
 
 // Waits for the device, and checks every invariant of the heap.
 int warpheap_verify(void);

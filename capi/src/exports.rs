@@ -79,6 +79,9 @@ export! {
         warpheap_synchronize() = heap::synchronize;
         warpheap_check() = heap::check;
         warpheap_reset() = heap::reset;
+        warpheap_trim() = heap::trim;
+        warpheap_trim_after(stream: *mut c_void) = heap::trim_after;
+        warpheap_get_mapped_bytes(bytes: *mut u64) = heap::get_mapped_bytes;
         warpheap_verify() = heap::verify;
         warpheap_get_stats(stats: *mut Stats) = heap::get_stats;
         warpheap_get_class_stats(classes: *mut ClassStats, capacity: usize, count: *mut usize) = heap::get_class_stats;

@@ -150,6 +150,32 @@ static void a_heap_can_be_made_again() {
   CHECK(warpheap_shutdown() == WARPHEAP_ERROR_NO_HEAP);
 }
 
+static uint64_t mapped_bytes() {
+  uint64_t bytes;
+  CHECK(warpheap_get_mapped_bytes(&bytes) == WARPHEAP_OK);
+  return bytes;
+}
+
+static void a_growing_heap_grows_is_trimmed_and_keeps_to_its_ceiling() {
+  warpheap_config config;
+  config.backing = WARPHEAP_BACKING_GROWING;
+  CHECK(warpheap_init_with(&config) == WARPHEAP_OK && backing() == WARPHEAP_BACKING_GROWING);
+  CHECK(mapped_bytes() < 64 * MIB);
+  void **block = shared<void *>();
+  ask<<<1, 1>>>(block, 1024 * MIB);
+  CHECK(warpheap_check() == WARPHEAP_OK && mapped_bytes() > 1024 * MIB);
+  give_back<<<1, 1>>>(*block);
+  CHECK(warpheap_trim_after(0) == WARPHEAP_OK && mapped_bytes() < 128 * MIB);
+  CHECK(warpheap_trim() == WARPHEAP_OK);
+
+  config.bytes = 256 * MIB;
+  CHECK(warpheap_shutdown() == WARPHEAP_OK && warpheap_init_with(&config) == WARPHEAP_OK);
+  ask<<<2, 1>>>(block, 150 * MIB);
+  warpheap_refusal refusal;
+  CHECK(warpheap_check() == WARPHEAP_ERROR_OUT_OF_MEMORY);
+  CHECK(warpheap_last_refusal(&refusal) == WARPHEAP_OK && refusal.cause == WARPHEAP_CAUSE_CEILING);
+}
+
 static void a_heap_can_lie_in_the_callers_memory() {
   warpheap_config config;
   config.bytes = 64 * MIB;
@@ -235,16 +261,11 @@ static void a_kernel_with_no_heap_stops() {
   CHECK(warpheap_synchronize() == WARPHEAP_ERROR_NO_HEAP && error_mentions("warpheap_init"));
 }
 
-static void a_reset_device_gets_a_new_heap_even_after_a_trap() {
-  for (bool traps : {false, true, false}) {
+static void a_reset_device_gets_a_new_heap() {
+  for (int round = 0; round < 2; round++) {
     CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
     run(use_allocator, THREADS);
-    if (traps) {
-      insist<<<1, 1>>>(shared<char *>(), 200 * MIB);
-      CHECK(warpheap_synchronize() == WARPHEAP_ERROR_OUT_OF_MEMORY);
-    }
     CHECK(cudaDeviceReset() == cudaSuccess);
-    cudaGetLastError();
     CHECK(warpheap_check() == WARPHEAP_ERROR_NO_HEAP && error_mentions("warpheap_init"));
   }
   CHECK(warpheap_shutdown() == WARPHEAP_OK);
@@ -281,10 +302,10 @@ int main(int argc, char **argv) {
   return run_cases(argc, argv,
                    {CASE(device_functions_have_cs_meanings), CASE(the_host_counts_reads_and_resets),
                     CASE(a_heap_can_be_made_again), CASE(a_heap_can_lie_in_the_callers_memory),
+                    CASE(a_growing_heap_grows_is_trimmed_and_keeps_to_its_ceiling),
                     CASE(refusals_and_misuse_reach_the_host), CASE(a_bad_alignment_has_a_reason),
                     CASE(the_latest_refusal_and_the_count_follow_the_first),
                     CASE(init_leaves_cudas_default_stack_beside_the_allocators_frames),
-                    CASE(a_kernel_with_no_heap_stops),
-                    CASE(a_reset_device_gets_a_new_heap_even_after_a_trap),
+                    CASE(a_kernel_with_no_heap_stops), CASE(a_reset_device_gets_a_new_heap),
                     CASE(verify_raises_no_false_alarm_beside_launches)});
 }

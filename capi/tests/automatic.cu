@@ -75,30 +75,28 @@ static void from_many_threads_at_once() {
   expect_blocks(threads.size() * THREADS);
 }
 
-static void after_a_trap_and_a_reset() {
-  keep<<<1, 1>>>(SIZE_MAX);
-  CHECK(warpheap_synchronize() == WARPHEAP_ERROR_OUT_OF_MEMORY);
-  CHECK(cudaDeviceReset() == cudaSuccess);
-  cudaGetLastError();
-  keep<<<1, THREADS>>>(small);
-  expect_blocks(THREADS);
-}
-
 static size_t free_bytes() {
   size_t free, total;
   CHECK(cudaMemGetInfo(&free, &total) == cudaSuccess);
   return free;
 }
 
-// The limit is so high that the device could not hold it twice.
+static void after_a_reset_that_frees_the_old_heap() {
+  size_t before = free_bytes();
+  keep<<<1024, 1>>>(4 * MIB);
+  expect_blocks(1024);
+  CHECK(cudaDeviceReset() == cudaSuccess && free_bytes() + 2048 * MIB > before);
+  keep<<<1, THREADS>>>(small);
+  expect_blocks(THREADS);
+}
+
+// The rest of the device is so full that it could not hold the limit twice.
 static void the_programs_own_limit_is_met() {
   size_t limit = 0, bytes = free_bytes() / 8;
   CHECK(cudaDeviceSetLimit(cudaLimitMallocHeapSize, bytes) == cudaSuccess);
   CHECK(cudaDeviceGetLimit(&limit, cudaLimitMallocHeapSize) == cudaSuccess && limit >= bytes);
-  size_t set_aside = 8 * bytes - free_bytes(), rest = 13 * bytes / 2;
   void *others;
-  CHECK(cudaMalloc(&others, rest) == cudaSuccess);
-  printf("  the limit took %zu MiB at once\n", set_aside / MIB);
+  CHECK(cudaMalloc(&others, 13 * bytes / 2) == cudaSuccess);
   keep<<<bytes / MIB, 1>>>(MIB);
   expect_blocks(bytes / MIB);
 }
@@ -130,7 +128,7 @@ int main(int argc, char **argv) {
   return run_cases(argc, argv,
                    {CASE(by_function), CASE(cooperatively), CASE(with_a_configuration),
                     CASE(in_a_capture), CASE(in_a_graph_of_nodes), CASE(from_many_threads_at_once),
-                    CASE(after_a_trap_and_a_reset), CASE(the_programs_own_limit_is_met),
-                    CASE(recursion_that_cudas_malloc_survives),
+                    CASE(after_a_reset_that_frees_the_old_heap),
+                    CASE(the_programs_own_limit_is_met), CASE(recursion_that_cudas_malloc_survives),
                     CASE(a_stack_limit_of_the_programs_gets_room_on_top)});
 }

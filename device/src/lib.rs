@@ -47,8 +47,8 @@ pub use thread::{thread_count, thread_index};
 /// What warpheap's own crates share. It changes with any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::abi::names;
     pub use crate::abi::symbols::{DESCRIPTOR_SYMBOL, KERNEL_LIST, VERSION_SYMBOL};
+    pub use crate::abi::{IS_SANITIZED, names};
     pub use crate::api::Heap;
     pub use crate::debug::{Origin, Tag};
     pub use crate::growth::{channel, format as format_growing};

@@ -1,5 +1,5 @@
 // Kernels written for CUDA's own new and delete. Linking warpheap-malloc moves them to warpheap;
-// only main knows of it.
+// main includes the header only to count them.
 #include <cstdio>
 #include <warpheap.cuh>
 
@@ -38,7 +38,6 @@ __global__ void sum_and_destroy(Shape **shapes, unsigned long long *total) {
 int main() {
   constexpr unsigned BLOCKS = 4096, THREADS = 256, COUNT = BLOCKS * THREADS;
   auto fail = [] { return fprintf(stderr, "warpheap: %s\n", warpheap_last_error()), 1; };
-  if (warpheap_init(64 << 20) != WARPHEAP_OK) return fail();
 
   Shape **shapes;
   unsigned long long *total, expected = 0;

@@ -1,11 +1,12 @@
 //! Making, checking and counting a heap.
 
-use warpheap_host::DeviceAddress;
+use warpheap_host::{DeviceAddress, StreamHandle};
 
 use super::answer;
 use super::records::{
     BACKINGS, CALLERS_MEMORY, ClassStats, Config, Limits, Record, Refusal, Stats,
 };
+use crate::driver::Handle;
 use crate::process::plan::Plan;
 use crate::process::{heaps, watch};
 use crate::status::{self, Failure};
@@ -49,6 +50,22 @@ pub fn check() -> Result<(), Failure> {
 
 pub fn reset() -> Result<(), Failure> {
     Ok(heaps::current()?.reset()?)
+}
+
+pub fn trim() -> Result<(), Failure> {
+    Ok(heaps::current()?.trim().map(drop)?)
+}
+
+pub unsafe fn trim_after(stream: Handle) -> Result<(), Failure> {
+    // SAFETY: the caller's promise.
+    let stream = unsafe { StreamHandle::from_raw(stream) };
+    Ok(heaps::current()?.trim_after(stream).map(drop)?)
+}
+
+pub unsafe fn get_mapped_bytes(bytes: *mut u64) -> Result<(), Failure> {
+    let find = || heaps::current().map(|heap| heap.mapped_bytes().unwrap_or(heap.size()));
+    // SAFETY: the caller's promise.
+    unsafe { answer(bytes, "bytes", find) }
 }
 
 pub fn verify() -> Result<(), Failure> {

@@ -6,7 +6,11 @@ use crate::process::plan::Plan;
 use crate::status::Failure;
 
 /// The values of `warpheap_backing`.
-pub const BACKINGS: [(u32, Backing); 2] = [(0, Backing::CudaHeap), (1, Backing::Buffer)];
+pub const BACKINGS: [(u32, Backing); 3] = [
+    (0, Backing::CudaHeap),
+    (1, Backing::Buffer),
+    (2, Backing::Growing),
+];
 const ANY_BACKING: u32 = 3;
 pub const CALLERS_MEMORY: u32 = 4;
 

@@ -2,13 +2,13 @@
 
 use warpheap_host::{Backing, DeviceAddress, Error, Heap, Options};
 
-use super::{device_code, parts, settings};
+use super::parts::{self, SANITIZED};
+use super::{device_code, settings};
 use crate::driver;
 use crate::status::{Failure, say};
 
 /// `cudaLimitMallocHeapSize` in a new context.
 const CUDA_DEFAULT_HEAP_BYTES: u64 = 8 << 20;
-const AUTOMATIC_BYTES: u64 = 4 << 30;
 
 /// The fields of `warpheap_config`.
 pub struct Plan {
@@ -37,11 +37,15 @@ impl Plan {
     /// For a program that asks for nothing. CUDA's heap stays as that program has set it, which
     /// costs nothing until a kernel uses it.
     pub fn automatic() -> Result<Self, Failure> {
+        let (bytes, backing) = match settings::get()?.bytes {
+            Some(bytes) => (bytes, Backing::Buffer),
+            None => (0, Backing::Growing),
+        };
         Ok(Self {
-            backing: Some(Backing::Buffer),
+            backing: Some(backing),
             // As it is, so that attaching does not raise it.
             stack_bytes: driver::stack_bytes() as u64,
-            ..Self::of_size(settings::get()?.bytes.unwrap_or(AUTOMATIC_BYTES))
+            ..Self::of_size(bytes)
         })
     }
 
@@ -55,30 +59,36 @@ impl Plan {
     pub fn build(mut self, device: u32) -> Result<Heap, Failure> {
         self.options |= settings::get()?.options();
         parts::require_no_loner()?;
-        if parts::any_is(parts::SANITIZED) {
-            say("this build is for compute-sanitizer");
-            (self.left_to_cuda, self.bytes, self.backing) =
-                (1 << 30, 16 << 20, Some(Backing::Buffer));
+        if !self.takes_all_of_cudas_heap() {
+            return Ok(self.build_leaving(device, self.left_to_cuda)?);
         }
-        if self.takes_all_of_cudas_heap()
-            && let Some(warning) = device_code::warning()
-        {
+        if let Some(warning) = device_code::warning() {
             say(&warning);
             // The size may have been meant for that code. CUDA takes none of it until that runs.
             self.backing.get_or_insert(Backing::Buffer);
             return Ok((self.build_leaving(device, self.bytes))
                 .or_else(|_| self.build_leaving(device, CUDA_DEFAULT_HEAP_BYTES))?);
         }
-        Ok(self.build_leaving(device, self.left_to_cuda)?)
+        // Code that is loaded later keeps what it would have had without warpheap.
+        let spared = self.backing.map_or(CUDA_DEFAULT_HEAP_BYTES, |_| 0);
+        Ok(self.build_leaving(device, spared)?)
     }
 
     fn takes_all_of_cudas_heap(&self) -> bool {
         let may_take_over = matches!(self.backing, None | Some(Backing::CudaHeap));
-        may_take_over && self.memory.is_none() && self.left_to_cuda == 0
+        may_take_over
+            && self.memory.is_none()
+            && self.left_to_cuda == 0
+            && !parts::any_is(SANITIZED)
     }
 
     fn build_leaving(&self, device: u32, left_to_cuda: u64) -> Result<Heap, Error> {
-        let mut builder = Heap::builder(self.bytes)
+        let builder = match (self.backing, self.bytes) {
+            (Some(Backing::Growing), 0) => Heap::growing(),
+            (_, bytes) => Heap::builder(bytes),
+        };
+        let mut builder = builder
+            .sanitized(parts::any_is(SANITIZED))
             .device(device)
             .options(self.options)
             .leave_to_cuda(left_to_cuda);

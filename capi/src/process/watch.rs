@@ -106,7 +106,9 @@ extern "C" fn at_exit() {
             if let Some(error) = watch.untold.take() {
                 let mut message = Failure::from(error).message;
                 if watch.is_automatic {
-                    message = message.replace("the size given to warpheap_init", "WARPHEAP_SIZE");
+                    message = message
+                        .replace("the size given to warpheap_init", "WARPHEAP_SIZE")
+                        .replace("give the heap a size", "set WARPHEAP_SIZE");
                 }
                 say(&format!("on device {device}, and never checked: {message}"));
             }

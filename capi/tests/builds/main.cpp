@@ -9,13 +9,13 @@
 #include <cstdio>
 #include <cstdlib>
 #include <dlfcn.h>
-#include <map>
 #include <string>
 #include <sys/wait.h>
 #include <unistd.h>
 
 using Entry = bool(const char *step, int **&slots);
-extern "C" __attribute__((weak)) Entry unit_a, unit_b;
+extern "C" __attribute__((weak)) Entry unit_a;
+extern "C" __attribute__((weak)) Entry unit_b;
 
 struct Unit {
   Entry *entry;
@@ -33,7 +33,7 @@ static bool has_no_context() {
 }
 
 static bool take_step(const std::string &name, const std::string &step) {
-  static std::map<std::string, Unit> units{{"a", {unit_a}}, {"b", {unit_b}}};
+  static Unit a{unit_a}, b{unit_b};
   static int **slots;
   if (step == "no-context") return has_no_context();
   if (step == "next") return dlsym(RTLD_NEXT, "dlsym") == dlsym(RTLD_DEFAULT, "dlsym");
@@ -42,7 +42,7 @@ static bool take_step(const std::string &name, const std::string &step) {
     if (fork() == 0) exit(0);
     return wait(&status) > 0 && status == 0;
   }
-  Unit &unit = units.at(name);
+  Unit &unit = name == "a" ? a : b;
   if (size_t equals = step.find('='); equals != std::string::npos) {
     unit.file = step.substr(equals + 1);
     unit.library = dlopen(unit.file.c_str(), RTLD_NOW | (step[0] == 'g' ? RTLD_GLOBAL : 0));

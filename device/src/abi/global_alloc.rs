@@ -1,4 +1,5 @@
 //! The entry point for Rust's collections.
+#![cfg_attr(warpheap_sanitize, allow(unused_imports))]
 
 use core::alloc::{GlobalAlloc, Layout};
 
@@ -10,6 +11,7 @@ use crate::platform::ptx::Gpu;
 pub struct WarpHeap;
 
 // SAFETY: `Heap` gives each block to one caller, at the size and alignment asked for.
+#[cfg(not(warpheap_sanitize))]
 unsafe impl GlobalAlloc for WarpHeap {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {

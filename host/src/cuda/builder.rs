@@ -1,8 +1,9 @@
 //! The choices that make a heap.
 
 use warpheap_device::Options;
+use warpheap_device::internal::IS_SANITIZED;
 
-use super::backing::{Backing, Request, borrowed, buffer, cuda_heap, growing};
+use super::backing::{Backing, Request, borrowed, buffer, cuda_heap, growing, sanitized};
 use super::driver::Limit;
 use super::guard::DeviceGuard;
 use super::heap::Heap;
@@ -21,6 +22,7 @@ pub struct HeapBuilder {
     options: Options,
     stack_bytes: Option<u64>,
     pending_launches: Option<u64>,
+    is_sanitized: bool,
 }
 
 impl HeapBuilder {
@@ -33,6 +35,7 @@ impl HeapBuilder {
             options: Options::empty(),
             stack_bytes: None,
             pending_launches: None,
+            is_sanitized: IS_SANITIZED,
         }
     }
 
@@ -80,6 +83,13 @@ impl HeapBuilder {
         self
     }
 
+    /// Whether kernels were built for `compute-sanitizer`. In Rust, the host's build knows.
+    #[doc(hidden)]
+    pub fn sanitized(mut self, is_sanitized: bool) -> Self {
+        self.is_sanitized = is_sanitized;
+        self
+    }
+
     /// Makes an empty heap in the device's primary context.
     ///
     /// If no context is current on this thread, that one becomes current and stays so.
@@ -114,6 +124,14 @@ impl HeapBuilder {
         grows: bool,
         reserve: impl FnOnce(&Request, &DeviceGuard) -> Result<Store, Error>,
     ) -> Result<Heap, Error> {
+        if self.is_sanitized {
+            let wanted = self.bytes.saturating_add(self.left_to_cuda);
+            let own = self.clone().sanitized(false).backing(Backing::Buffer);
+            let own = own.ceiling(sanitized::OWN_BYTES);
+            let mut heap = own.leave_to_cuda(sanitized::begin(wanted)).build()?;
+            heap.is_sanitized = true;
+            return Ok(heap);
+        }
         let mut bytes = if grows {
             self.bytes.min(MAX_HEAP_BYTES)
         } else {

@@ -47,6 +47,7 @@ pub struct Heap {
     pub(super) queue: Arc<StreamQueue>,
     pub(super) guard: DeviceGuard,
     pub(super) has_chosen_stack: bool,
+    pub(super) is_sanitized: bool,
     backing: Option<Backing>,
     grower: Option<Arc<Grower>>,
     bytes: u64,
@@ -132,6 +133,7 @@ impl Heap {
             queueing: RwLock::new(()),
             guard,
             has_chosen_stack: false,
+            is_sanitized: false,
             bytes,
         })
     }
@@ -207,6 +209,9 @@ impl Heap {
     /// Fills `out` from the live block that `from` points into, on any backing.
     pub fn read(&self, from: DeviceAddress, out: &mut [u8]) -> Result<(), Error> {
         self.exclusively(|parts| {
+            if self.is_sanitized {
+                return super::backing::sanitized::read(from.get(), out);
+            }
             self.require_live(from, out.len())?;
             // SAFETY: that was the check.
             unsafe { parts.store.memory.read(from.get(), out) }

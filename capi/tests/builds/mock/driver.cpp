@@ -66,7 +66,6 @@ API cuDeviceGetAttribute(int *value, int name) {
   return give(value, name == 75 ? 9 : name == 76 ? 0 : 1);
 }
 
-API cuDeviceTotalMem_v2(Word *bytes) { return give(bytes, DEVICE_BYTES); }
 API cuDevicePrimaryCtxRetain(Word *context) {
   return device.is_active = true, give(context, CONTEXT);
 }
@@ -120,6 +119,20 @@ API cuMemHostGetDevicePointer_v2(Word *address, Word host) { return give(address
 API cuMemFree_v2(Word address) { return live(address, 1), device.memory.erase(address), OK; }
 API cuMemFreeHost(Word address) { return cuMemFree_v2(address); }
 API cuPointerGetAttributes(int, Word, Word **values) { return give(*values, CONTEXT); }
+
+API cuMemHostRegister_v2() { return OK; }
+API cuMemHostUnregister() { return OK; }
+
+API cuMemGetAllocationGranularity(Word *bytes) { return give(bytes, GRANULE); }
+API cuMemAddressReserve(Word *address, Word bytes) {
+  return give(address, reserve(bytes, GRANULE));
+}
+API cuMemAddressFree() { return OK; }
+API cuMemCreate(Word *memory) { return give(memory, 0x3e); }
+API cuMemRelease() { return OK; }
+API cuMemSetAccess() { return OK; }
+API cuMemMap(Word address, Word bytes) { return give(&device.memory[address], bytes); }
+API cuMemUnmap(Word address) { return device.memory.erase(address), OK; }
 
 API cuMemcpyHtoD_v2(Word to, void *from, Word n) { return memcpy(live(to, n), from, n), OK; }
 API cuMemcpyDtoH_v2(void *to, Word from, Word n) { return memcpy(to, live(from, n), n), OK; }

@@ -3,6 +3,7 @@
 use core::alloc::{GlobalAlloc, Layout};
 
 use super::stop;
+use crate::abi::IS_SANITIZED;
 use crate::abi::global_alloc::WarpHeap;
 use crate::api::{Heap, is_power_of_two};
 use crate::platform::Platform;
@@ -23,7 +24,7 @@ pub struct Installed<const INLINE: bool>;
 unsafe impl<const INLINE: bool> GlobalAlloc for Installed<INLINE> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if INLINE {
+        if INLINE && !IS_SANITIZED {
             // SAFETY: a layout's alignment is a power of two, which saves testing for that.
             unsafe { core::hint::assert_unchecked(is_power_of_two(layout.align())) };
             return explained(Heap::new(Gpu).allocate(layout.size(), layout.align()));
@@ -48,7 +49,7 @@ unsafe impl<const INLINE: bool> GlobalAlloc for Installed<INLINE> {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller's contract.
         unsafe {
-            if INLINE {
+            if INLINE && !IS_SANITIZED {
                 Heap::new(Gpu).free(block)
             } else {
                 WarpHeap.dealloc(block, layout)

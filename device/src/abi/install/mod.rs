@@ -4,7 +4,7 @@
 pub mod allocator;
 #[cfg(all(target_arch = "nvptx64", not(target_feature = "compute_50")))]
 pub mod builtins;
-#[cfg(target_feature = "compute_50")]
+#[cfg(all(target_feature = "compute_50", not(warpheap_sanitize)))]
 mod cuda_std;
 pub mod record;
 #[cfg(target_arch = "nvptx64")]

@@ -5,6 +5,7 @@ pub(super) mod buffer;
 pub(super) mod cuda_heap;
 pub(super) mod growing;
 mod kernels;
+pub(super) mod sanitized;
 
 use std::sync::Arc;
 

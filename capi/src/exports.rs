@@ -1,4 +1,5 @@
 //! The library's C symbols.
+#![allow(clippy::unused_unit, reason = "the macro needs each result's type")]
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{mem, ptr};

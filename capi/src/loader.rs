@@ -129,7 +129,10 @@ impl Held {
     /// The address of a symbol that the object, or one that it needs, exports.
     pub fn symbol(&self, name: &CStr) -> *const c_void {
         // SAFETY: the handle is open.
-        unsafe { libc::dlsym(self.0, name.as_ptr()) }
+        let address = unsafe { libc::dlsym(self.0, name.as_ptr()) };
+        // SAFETY: it only clears the thread's error, which the program could take for its own.
+        unsafe { libc::dlerror() };
+        address
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::parts::Part;
 use super::{heaps, settings, watch};
 use crate::driver::{self, Handle};
-use crate::status::{Failure, Status, is_inside, say, unasked};
+use crate::status::{Failure, is_inside, say, unasked};
 
 /// Counts the times that a part or a heap has come or gone.
 static CHANGES: AtomicU64 = AtomicU64::new(0);
@@ -56,10 +56,9 @@ fn prepare(launcher: *const Part, stream: Handle) -> Result<bool, Failure> {
         true => slot.unattached().iter().all(|member| !member.fits()),
         false => !heaps::wants_automatic(),
     };
+    // The work waits for the device, which would ruin the capture. The graph's launch does it.
     if !is_ready && driver::is_capturing(stream) {
-        let message = "a heap cannot be made or attached while a stream is being captured: call \
-            warpheap_init, or launch a kernel of this library, before the capture begins";
-        return Err(Failure::new(Status::Other, message.into()));
+        return Ok(false);
     }
     if !is_ready && !slot.has_heap() {
         slot.install_automatic()?;

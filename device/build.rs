@@ -1,8 +1,9 @@
 //! Hashes the code that gives the metadata its meaning, so that a host can refuse kernels that were
-//! built from other code with the same version number.
+//! built from other code with the same version number. Also asks what the compiler has.
 
 use std::path::Path;
-use std::{fs, io};
+use std::process::Command;
+use std::{env, fs, io};
 
 /// The layers that read or write the metadata or the mailbox.
 const LAYERS: [&str; 11] = [
@@ -32,15 +33,28 @@ fn hash_folder(hash: u64, folder: &Path) -> io::Result<u64> {
     files.iter().try_fold(hash, |hash, it| hash_file(hash, it))
 }
 
+/// Rust 1.100 renames the ABI of LLVM's intrinsics. A version would misjudge the nightlies before.
+fn has_llvm_intrinsic_abi() -> io::Result<bool> {
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+    let names = rustc.arg("--print=calling-conventions").output()?.stdout;
+    let names = String::from_utf8_lossy(&names);
+    Ok(names.lines().any(|name| name == "llvm-intrinsic"))
+}
+
 fn main() -> io::Result<()> {
     println!("cargo::rustc-check-cfg=cfg(warpheap_sanitize)");
     println!("cargo::rerun-if-env-changed=WARPHEAP_SANITIZE");
-    match std::env::var("WARPHEAP_SANITIZE").as_deref().map(str::trim) {
+    match env::var("WARPHEAP_SANITIZE").as_deref().map(str::trim) {
         Ok("1") => println!("cargo::rustc-cfg=warpheap_sanitize"),
         Ok("0" | "") | Err(_) => {}
         Ok(other) => {
             println!("cargo::error=WARPHEAP_SANITIZE cannot be {other:?}: expected 1 or 0")
         }
+    }
+    // warpheap-build sets the last two for that architecture and all later ones.
+    println!("cargo::rustc-check-cfg=cfg(has_llvm_intrinsic_abi, warpheap_sm_80, warpheap_sm_90)");
+    if has_llvm_intrinsic_abi()? {
+        println!("cargo::rustc-cfg=has_llvm_intrinsic_abi");
     }
     // Some thresholds, such as the largest class, are part of the layout.
     println!("cargo::rerun-if-changed=src/policy.rs");

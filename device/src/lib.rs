@@ -12,7 +12,8 @@
 )]
 #![cfg_attr(
     all(target_arch = "nvptx64", not(target_feature = "compute_50")),
-    feature(abi_unadjusted, link_llvm_intrinsics)
+    feature(link_llvm_intrinsics),
+    cfg_attr(not(has_llvm_intrinsic_abi), feature(abi_unadjusted))
 )]
 #![cfg_attr(target_feature = "compute_50", feature(linkage, rustc_attrs))]
 

@@ -1,7 +1,9 @@
 //! Finds the allocator's functions in a module, by the names that `warpheap-device` gives them.
 
 use warpheap_device::internal::KERNEL_LIST;
-use warpheap_device::internal::names::{FAST_PATHS, LAYER_BELOW, REALLOC, SLOW_PATHS, SMALL_PATHS};
+use warpheap_device::internal::names::{
+    COLD_MODULES, FAST_PATHS, LAYER_BELOW, REALLOC, SLOW_PATHS, SMALL_PATHS,
+};
 
 use crate::Error;
 
@@ -10,14 +12,25 @@ use crate::Error;
 const MOST_COPIES: usize = 24;
 
 const CALL: &str = "call.uni";
+/// Takes the address of the function whose name follows.
+pub const APART: &str = ".reg .b64 apart; mov.b64 apart, ";
+
+fn is_one_of(function: &str, names: &[&str]) -> bool {
+    // A mangled name has each part's length before it.
+    let has = |name: &str| function.contains(&format!("{}{name}", name.len()));
+    has("warpheap_device") && names.iter().copied().any(has)
+}
+
+/// Whether a function is one of the allocator's that run seldom enough to be called by the ABI.
+pub fn is_cold(function: &str) -> bool {
+    is_one_of(function, COLD_MODULES) && !is_one_of(function, FAST_PATHS)
+}
 
 /// The function that a call names, if it is the allocator's and has one of `names`.
 fn callee<'a>(operands: &'a str, names: &[&str]) -> Option<&'a str> {
     let mut words = operands.split(|letter: char| letter.is_whitespace() || letter == ',');
     let callee = words.find(|word| !word.is_empty() && !word.starts_with('('))?;
-    // A mangled name has each part's length before it.
-    let has = |name: &str| callee.contains(&format!("{}{name}", name.len()));
-    (has("warpheap_device") && names.iter().copied().any(has)).then_some(callee)
+    is_one_of(callee, names).then_some(callee)
 }
 
 fn calls(ptx: &str, names: &[&str]) -> usize {
@@ -46,7 +59,7 @@ pub fn with_slow_paths_apart(ptx: &str) -> Result<String, Error> {
     let mut edited = parts.next().unwrap_or_default().to_owned();
     for call in parts {
         if let Some(name) = callee(call, &paths) {
-            edited += &format!(".reg .b64 apart; mov.b64 apart, {name};\n\t");
+            edited += &format!("{APART}{name};\n\t");
         }
         edited += CALL;
         edited += call;
@@ -64,7 +77,7 @@ pub fn with_slow_paths_apart(ptx: &str) -> Result<String, Error> {
 
 /// The address and length of the kernels' names, by which `warpheap-host` makes room for the slow
 /// paths on their stacks.
-fn kernel_list(ptx: &str) -> String {
+pub fn kernel_list(ptx: &str) -> String {
     let signatures = ptx.split(".entry ").skip(1);
     let names: Vec<_> = signatures.filter_map(|it| it.split('(').next()).collect();
     let names = names.join(" ");

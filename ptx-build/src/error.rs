@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
+use crate::toolchain::untested_note;
+
 /// Why a kernel crate was not compiled. `Debug` prints the same text as `Display`, so `?` and
 /// `unwrap` in a build script are readable.
 #[derive(thiserror::Error)]
@@ -25,10 +27,10 @@ pub enum Error {
     )]
     NoRustSource(PathBuf),
     /// `core` and `alloc` could not be built.
-    #[error("cannot build `core` and `alloc` for the GPU: {0}")]
+    #[error("cannot build `core` and `alloc` for the GPU: {0}{note}", note = untested_note())]
     Sysroot(String),
     /// The kernel crate does not compile.
-    #[error("cannot compile {} for the GPU:\n\n{diagnostics}", manifest.display())]
+    #[error("cannot compile {} for the GPU:\n\n{diagnostics}{}", manifest.display(), untested_note())]
     #[non_exhaustive]
     Compile {
         /// The kernel crate's `Cargo.toml`.
@@ -39,9 +41,35 @@ pub enum Error {
     /// The compiler's PTX lacks something that has to be edited.
     #[error(
         "cannot find {0} in this compiler's PTX: use the same version of warpheap-device and \
-         warpheap-build, and a compiler that this version lists as tested"
+         warpheap-build{note}", note = untested_note()
     )]
     UnexpectedPtx(&'static str),
+    /// `WARPHEAP_GPUS` cannot be read.
+    #[error("WARPHEAP_GPUS is {0:?}: give compute capabilities, as in `90,120`, or `none`")]
+    Gpus(String),
+    /// A GPU is older than the PTX's architecture.
+    #[error("PTX for sm_{architecture} does not run on sm_{gpu}: lower Kernels::architecture")]
+    #[non_exhaustive]
+    GpuTooOld {
+        /// The GPU's compute capability.
+        gpu: u32,
+        /// The PTX's.
+        architecture: u32,
+    },
+    /// Machine code needs a CUDA toolkit.
+    #[error(
+        "cannot find ptxas and nvlink: install a CUDA toolkit, and set CUDA_PATH to its folder"
+    )]
+    NoToolkit,
+    /// One of the toolkit's programs failed.
+    #[error("{} failed:\n{log}{}", program.display(), untested_note())]
+    #[non_exhaustive]
+    Assemble {
+        /// `ptxas`, `nvlink` or `fatbinary`.
+        program: PathBuf,
+        /// What it said.
+        log: String,
+    },
     /// A file could not be read or written, or a program could not be started.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]
@@ -54,17 +82,21 @@ pub enum Error {
 }
 
 impl Error {
-    /// Leaves out of `log` the warning that our own flags bring on each crate.
     pub(crate) fn compile(manifest: PathBuf, log: &str) -> Self {
-        let lines: Vec<_> = log.lines().collect();
-        let messages = lines
-            .split_inclusive(|line| line.is_empty())
-            .filter(|message| !message[0].starts_with("warning: unstable feature specified"));
         Self::Compile {
             manifest,
-            diagnostics: messages.collect::<Vec<_>>().concat().join("\n"),
+            diagnostics: diagnostics(log),
         }
     }
+}
+
+/// Leaves out of `log` the warning that our own flags bring on each crate.
+pub(crate) fn diagnostics(log: &str) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    let messages = lines
+        .split_inclusive(|line| line.is_empty())
+        .filter(|message| !message[0].contains("feature specified for `-Ctarget-feature`"));
+    messages.collect::<Vec<_>>().concat().join("\n")
 }
 
 impl fmt::Debug for Error {

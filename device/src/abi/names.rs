@@ -18,3 +18,7 @@ pub const LAYER_BELOW: &[&str] = &["find_room", "free_slow"];
 
 /// `GlobalAlloc::realloc`.
 pub const REALLOC: &[&str] = &["realloc"];
+
+/// The modules through which a kernel enters the allocator. Apart from [`FAST_PATHS`], those of
+/// their functions that are not inlined run seldom.
+pub const COLD_MODULES: &[&str] = &["api", "debug", "heap"];

@@ -67,23 +67,32 @@ macro_rules! effect {
 /// a branch, which is correct but splits the warp.
 #[cfg(not(target_feature = "compute_50"))]
 mod warp {
-    // SAFETY: the signatures are LLVM's, and a wrong mask hangs but corrupts nothing.
-    unsafe extern "unadjusted" {
-        #[link_name = "llvm.nvvm.vote.ballot.sync"]
-        pub safe fn ballot(lanes: u32, vote: bool) -> u32;
-        #[link_name = "llvm.nvvm.match.any.sync.i32"]
-        pub safe fn matching(lanes: u32, key: u32) -> u32;
-        #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
-        pub safe fn shuffle(lanes: u32, value: u32, from: u32, last: u32) -> u32;
-        #[cfg(target_feature = "sm_80")]
-        #[link_name = "llvm.nvvm.redux.sync.umax"]
-        pub safe fn max(value: u32, lanes: u32) -> u32;
-        #[cfg(target_feature = "sm_80")]
-        #[link_name = "llvm.nvvm.redux.sync.add"]
-        pub safe fn sum(value: u32, lanes: u32) -> u32;
-        #[link_name = "llvm.nvvm.bar.warp.sync"]
-        pub safe fn sync(lanes: u32);
+    macro_rules! intrinsics {
+        ($abi:literal) => {
+            // SAFETY: the signatures are LLVM's, and a wrong mask hangs but corrupts nothing.
+            unsafe extern $abi {
+                #[link_name = "llvm.nvvm.vote.ballot.sync"]
+                pub safe fn ballot(lanes: u32, vote: bool) -> u32;
+                #[link_name = "llvm.nvvm.match.any.sync.i32"]
+                pub safe fn matching(lanes: u32, key: u32) -> u32;
+                #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
+                pub safe fn shuffle(lanes: u32, value: u32, from: u32, last: u32) -> u32;
+                #[cfg(warpheap_sm_80)]
+                #[link_name = "llvm.nvvm.redux.sync.umax"]
+                pub safe fn max(value: u32, lanes: u32) -> u32;
+                #[cfg(warpheap_sm_80)]
+                #[link_name = "llvm.nvvm.redux.sync.add"]
+                pub safe fn sum(value: u32, lanes: u32) -> u32;
+                #[link_name = "llvm.nvvm.bar.warp.sync"]
+                pub safe fn sync(lanes: u32);
+            }
+        };
     }
+
+    #[cfg(has_llvm_intrinsic_abi)]
+    intrinsics!("llvm-intrinsic");
+    #[cfg(not(has_llvm_intrinsic_abi))]
+    intrinsics!("unadjusted");
 }
 
 /// rust-cuda's back end has other intrinsics.
@@ -192,13 +201,13 @@ impl Platform for Gpu {
         warp::shuffle(operand(lanes), value, from, 31)
     }
 
-    #[cfg(target_feature = "sm_80")]
+    #[cfg(warpheap_sm_80)]
     #[inline(always)]
     fn max(self, lanes: LaneMask, value: u32) -> u32 {
         warp::max(value, operand(lanes))
     }
 
-    #[cfg(target_feature = "sm_80")]
+    #[cfg(warpheap_sm_80)]
     #[inline(always)]
     fn sum(self, lanes: LaneMask, value: u32) -> u32 {
         warp::sum(value, operand(lanes))
@@ -314,9 +323,7 @@ impl Platform for Gpu {
     #[inline(always)]
     fn fence(self, order: Ordering) {
         // A fence that only releases leaves the first-level cache alone.
-        if cfg!(all(target_feature = "sm_90", target_feature = "ptx86"))
-            && order == Ordering::Release
-        {
+        if cfg!(warpheap_sm_90) && order == Ordering::Release {
             effect!("fence.release.gpu;");
         } else {
             effect!("fence.acq_rel.gpu;");

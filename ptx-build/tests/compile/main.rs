@@ -1,8 +1,9 @@
 //! Compiles small kernel crates for real, as a build script would.
 
+mod script;
+
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use tempfile::TempDir;
 use warpheap_build::{Error, Kernels, internal};
@@ -63,17 +64,23 @@ fn each_configuration_gets_its_own_ptx() {
     }
 }
 
-/// The PTX of a crate that has these kernels, on warpheap.
-fn on_warpheap(kernels: &str, registers: u32) -> String {
-    let root = TempDir::new().unwrap();
+/// A crate that has these kernels, on warpheap.
+fn on_warpheap_in(folder: &Path, kernels: &str) -> Kernels {
     let device = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("device");
     let tail = format!("[dependencies]\nwarpheap-device.path = {device:?}\n");
     let source = format!(
         "#![no_std] #![feature(abi_ptx)] #![deny(warnings)] extern crate alloc;
         warpheap_device::install!(panic_handler); {kernels}"
     );
-    write_crate(root.path(), "on-warpheap", &tail, &source);
-    internal::ptx(&Kernels::new(root.path()).max_registers(registers), cache()).unwrap()
+    write_crate(folder, "on-warpheap", &tail, &source);
+    Kernels::new(folder)
+}
+
+/// Its PTX.
+fn on_warpheap(kernels: &str, registers: u32) -> String {
+    let root = TempDir::new().unwrap();
+    let kernels = on_warpheap_in(root.path(), kernels);
+    internal::ptx(&kernels.max_registers(registers), cache()).unwrap()
 }
 
 /// The same, with this many kernels that each free a block.
@@ -96,7 +103,8 @@ fn the_fast_paths_are_copied_only_into_few_places() {
     let pushing = "#[unsafe(no_mangle)] unsafe extern \"ptx-kernel\" fn push(all: *mut u8) {
         unsafe { (*all.cast::<alloc::vec::Vec<u8>>()).push(1) }
     }";
-    assert_eq!(copies(on_warpheap(pushing, 64)), 2);
+    // One each to allocate, to free and to reallocate.
+    assert_eq!(copies(on_warpheap(pushing, 64)), 3);
 }
 
 #[test]
@@ -137,40 +145,43 @@ fn a_compile_error_reads_like_the_compilers() {
 
 #[test]
 #[ignore = "needs rust-src"]
-fn a_build_script_ignores_host_flags_and_follows_path_dependencies() {
-    let root = project("777001");
-    let host = root.path().join("host");
-    let tail = format!(
-        "[build-dependencies]\nwarpheap-build.path = {:?}\n",
-        env!("CARGO_MANIFEST_DIR")
-    );
-    write_crate(&host, "host", &tail, "");
-    let script = "fn main() { warpheap_build::Kernels::new(\"../kernels\").compile().unwrap(); }";
-    let main =
-        r#"fn main() { print!("{}", include_str!(concat!(env!("OUT_DIR"), "/my_kernels.ptx"))) }"#;
-    fs::write(host.join("build.rs"), script).unwrap();
-    fs::write(host.join("src/main.rs"), main).unwrap();
-    let kernel = format!("{KERNEL}#[cfg(host_only)] compile_error!(\"got the host's flags\");");
-    fs::write(root.path().join("kernels/src/lib.rs"), kernel).unwrap();
-
-    let run = || {
-        let shared = std::env::var_os("WARPHEAP_CACHE_DIR").unwrap_or_else(|| cache().into());
-        let output = Command::new(env!("CARGO"))
-            .args(["run", "--quiet"])
-            .current_dir(&host)
-            .env("RUSTFLAGS", "--cfg host_only")
-            .env("CARGO_TARGET_DIR", cache().join("host"))
-            .env("WARPHEAP_CACHE_DIR", shared)
-            .output()
-            .unwrap();
-        let log = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success(), "{log}");
-        String::from_utf8(output.stdout).unwrap()
+fn an_architecture_that_rustc_does_not_know_gets_the_newer_fence() {
+    let root = TempDir::new().unwrap();
+    let kernels = on_warpheap_in(root.path(), &pushing(1));
+    let has_it = |sm| {
+        let ptx = internal::ptx(&kernels.clone().architecture(sm), cache()).unwrap();
+        ["fence.release.gpu", "redux.sync"].map(|instruction| ptx.contains(instruction))
     };
-    assert!(run().contains("777001"));
-    let changed = "#![no_std]\npub const NUMBER: u32 = 777003;";
-    fs::write(root.path().join("numbers/src/lib.rs"), changed).unwrap();
-    assert!(run().contains("777003"));
+    assert_eq!([75, 121].map(has_it), [[false; 2], [true; 2]]);
+}
+
+fn pushing(value: u8) -> String {
+    format!(
+        "#[unsafe(no_mangle)] extern \"ptx-kernel\" fn push(bytes: &mut alloc::vec::Vec<u8>) {{
+            bytes.push({value})
+        }}"
+    )
+}
+
+#[test]
+#[ignore = "needs rust-src and a CUDA toolkit"]
+fn an_edit_does_not_assemble_the_allocator_again() {
+    let root = TempDir::new().unwrap();
+    let panicking =
+        "#[unsafe(no_mangle)] extern \"ptx-kernel\" fn added(n: u32) { assert!(n < 7) }";
+    let [first, second] = [pushing(1), pushing(2) + panicking].map(|source| {
+        internal::image(&on_warpheap_in(root.path(), &source), &[90], cache()).unwrap()
+    });
+    assert!(first != second && second.starts_with(&0xba55_ed50_u32.to_le_bytes()));
+    let kernels = on_warpheap_in(root.path(), "");
+    let work = internal::machine_code_folder(&kernels, cache()).unwrap();
+    let files = fs::read_dir(&work)
+        .unwrap()
+        .map(|it| it.unwrap().file_name());
+    let kept = files.filter(|name| name.to_string_lossy().starts_with("allocator-"));
+    assert_eq!(kept.count(), 1);
+    let size = |name| fs::metadata(work.join(name)).unwrap().len();
+    assert!(size("allocator.ptx") > 3 * size("kernels.ptx"));
 }
 
 #[test]

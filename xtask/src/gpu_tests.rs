@@ -19,6 +19,11 @@ pub fn build(sh: &Shell) -> Result<()> {
     gather(sh, &packages, &["--features=cuda"], &out)?;
     {
         let _examples = enter_examples(sh)?;
+        // This machine may have no GPU to assemble for.
+        let gpus = sh.var("WARPHEAP_GPUS").unwrap_or_else(|_| "90".into());
+        let _gpus = sh.push_env("WARPHEAP_GPUS", gpus);
+        gather(sh, &metadata(sh)?.packages, &[], &out)?;
+        let _starter = sh.push_dir("starter");
         gather(sh, &metadata(sh)?.packages, &[], &out)?;
     }
     let programs = sh.create_dir(out.join("programs"))?;

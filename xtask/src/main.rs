@@ -13,6 +13,7 @@ mod lint;
 mod package;
 mod ptx;
 mod released;
+mod starter;
 mod toolchain;
 mod workspace;
 
@@ -59,7 +60,7 @@ enum Task {
         #[arg(long)]
         released: bool,
     },
-    /// Package the public crates, and try `cargo install` from them and from git
+    /// Package the public crates, and try `cargo install` and the starter project on them
     Package,
 }
 
@@ -159,5 +160,7 @@ fn examples(sh: &Shell, with_released: bool) -> Result<()> {
     }
     let _examples = workspace::enter_examples(sh)?;
     cmd!(sh, "cargo build --all-targets").run()?;
+    // With no stub of the driver, since a simulator test must start without one.
+    cmd!(sh, "cargo test --package plain-rustc").run()?;
     Ok(())
 }

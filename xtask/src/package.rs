@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
-use crate::toolchain;
 use crate::workspace::{public_crates, target_dir};
+use crate::{starter, toolchain};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -32,7 +32,7 @@ pub fn check(sh: &Shell) -> Result<()> {
     for source in sources {
         install_and_run(sh, source, true, scratch)?;
     }
-    Ok(())
+    starter::check(sh, scratch)
 }
 
 /// Lays the packages out in `folder`, where cargo takes them for the published ones.

@@ -1,11 +1,11 @@
 use warpheap_host::Heap;
 use warpheap_host::cust::{self, prelude::*};
 
-const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/collatz_kernels.ptx"));
+const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/collatz_kernels.image"));
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let heap = Heap::builder(512 << 20).build()?;
-    let module = heap.attach(Module::from_ptx(PTX, &[])?)?;
+    let module = heap.attach(Module::from_fatbin(IMAGE, &[])?)?;
 
     let stream = Stream::new(StreamFlags::DEFAULT, None)?;
     let lengths = DeviceBuffer::<u32>::zeroed(256 * 256)?;
@@ -18,4 +18,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("the path from 27 has {} numbers", lengths[27 - 1]);
     println!("{} bytes are still live", heap.stats()?.live_bytes);
     Ok(())
+}
+
+#[cfg(test)]
+warpheap_sim::install!();
+
+#[test]
+fn the_simulator_runs_beside_cust_with_no_driver() {
+    let heap = warpheap_sim::SimHeap::new(1 << 20);
+    heap.assert_no_leaks(|| heap.launch(32, 0, |_| drop(std::hint::black_box(vec![1_u8; 64]))));
 }

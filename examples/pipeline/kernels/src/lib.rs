@@ -1,7 +1,7 @@
 //! Keeps the first of each value in a row of numbers. The host runs the same code as its check.
 
 #![no_std]
-#![cfg_attr(target_arch = "nvptx64", feature(abi_ptx, stdarch_nvptx))]
+#![cfg_attr(target_arch = "nvptx64", feature(abi_ptx))]
 
 extern crate alloc;
 
@@ -24,17 +24,14 @@ pub fn remove_repeats(row: &mut Row) {
 
 #[cfg(target_arch = "nvptx64")]
 mod gpu {
-    use core::arch::nvptx::{_block_dim_x, _block_idx_x, _thread_idx_x};
-
     warpheap_device::install!(panic_handler);
 
     /// # Safety
     /// `rows` has a row for each thread.
     #[unsafe(no_mangle)]
     unsafe extern "ptx-kernel" fn remove_repeats(rows: *mut super::Row) {
-        // SAFETY: these registers can always be read, and the row is this thread's.
-        let row =
-            unsafe { &mut *rows.add((_block_idx_x() * _block_dim_x() + _thread_idx_x()) as usize) };
+        // SAFETY: the row is this thread's.
+        let row = unsafe { &mut *rows.add(warpheap_device::thread_index()) };
         super::remove_repeats(row);
     }
 }

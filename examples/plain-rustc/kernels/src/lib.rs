@@ -1,11 +1,10 @@
 #![no_std]
 #![cfg(target_arch = "nvptx64")]
-#![feature(abi_ptx, stdarch_nvptx)]
+#![feature(abi_ptx)]
 
 extern crate alloc;
 
 use alloc::vec;
-use core::arch::nvptx::{_block_dim_x, _block_idx_x, _thread_idx_x};
 
 warpheap_device::install!(panic_handler);
 
@@ -15,8 +14,7 @@ warpheap_device::install!(panic_handler);
 /// `lengths` has an element for each thread.
 #[unsafe(no_mangle)]
 pub unsafe extern "ptx-kernel" fn collatz(lengths: *mut u32) {
-    // SAFETY: these registers can always be read.
-    let thread = unsafe { _block_idx_x() * _block_dim_x() + _thread_idx_x() } as usize;
+    let thread = warpheap_device::thread_index();
     let mut path = vec![thread as u64 + 1];
     while let Some(&n @ 2..) = path.last() {
         path.push(if n % 2 == 0 { n / 2 } else { 3 * n + 1 });

@@ -4,8 +4,8 @@ use warpheap_device::internal::{Census, Geometry, Mailbox, Metadata};
 
 pub use crate::cuda::RowTable;
 pub use crate::cuda::Witness;
-pub use crate::later::{later_refusals, later_refusals_with};
 pub use crate::growth::{Channel, Ledger, Mapper};
+pub use crate::later::later_refusals;
 use crate::report::{self, Extent};
 use crate::snapshot::census_of;
 pub use crate::snapshot::{
@@ -52,6 +52,10 @@ pub fn check(geometry: Geometry, mailbox: &Mailbox) -> Result<(), Error> {
 
 /// The same, for a heap that perhaps `grows` up to a ceiling.
 pub fn check_with(geometry: Geometry, mailbox: &Mailbox, grows: bool) -> Result<(), Error> {
-    let refusal = || Extent::of(geometry, grows).refusal(mailbox).map(Error::from);
+    let refusal = || {
+        Extent::of(geometry, grows)
+            .refusal(mailbox)
+            .map(Error::from)
+    };
     report::misuse(mailbox).or_else(refusal).map_or(Ok(()), Err)
 }

@@ -6,12 +6,15 @@ use crate::LaterRefusals;
 use crate::report::Extent;
 
 /// `latest` is the metadata's word for the last of `count` refusals.
-pub fn later_refusals(geometry: Geometry, count: u64, latest: u64) -> Option<LaterRefusals> {
-    later_refusals_with(geometry, count, latest, None)
-}
-
-/// The same, with the `supply` of a heap that grows.
-pub fn later_refusals_with(geometry: Geometry, count: u64, latest: u64, supply: Option<Supply>) -> Option<LaterRefusals> {
+/// Only a heap that grows has a `supply`.
+pub fn later_refusals(
+    geometry: Geometry,
+    count: u64,
+    latest: u64,
+    supply: Option<Supply>,
+) -> Option<LaterRefusals> {
     let latest = LatestRefusal(latest).refusal(geometry)?;
-    (count != 0).then(|| Extent::of(geometry, supply.is_some()).later(count, latest, supply.unwrap_or_default()))
+    (count != 0).then(|| {
+        Extent::of(geometry, supply.is_some()).later(count, latest, supply.unwrap_or_default())
+    })
 }

@@ -6,12 +6,13 @@ use std::ops::Range;
 
 use memmap2::{MmapOptions, MmapRaw};
 use warpheap_device::Options;
-use warpheap_device::internal::{Descriptor, Geometry, Mailbox, format};
+use warpheap_device::internal::{Descriptor, Geometry, Mailbox, format, format_growing};
 use warpheap_host::Snapshot;
-use warpheap_host::internal::{Origin, new_epoch, snapshot};
+use warpheap_host::internal::{Origin, new_epoch, snapshot_with};
 
 use crate::current::on_host;
 use crate::failure::{Cause, Failure};
+use crate::growth::SimHost;
 use crate::launch::{Launch, Report, Stop};
 use crate::regions::Region;
 use crate::reports::{History, Moment};
@@ -34,6 +35,8 @@ pub struct SimHeap {
     metadata: MmapRaw,
     pages: Region,
     mailbox: MmapRaw,
+    /// Only a heap that grows has one. Kernels hold its address.
+    pub(crate) host: Option<Box<SimHost>>,
     /// A launch's number steers the allocator, so each heap counts its own, and a seed replays.
     /// As a cell, it also keeps the metadata's cells from being shared between threads.
     launches: Cell<u32>,
@@ -99,6 +102,7 @@ impl SimHeap {
                 + geometry.page_bytes()
                 + REPEATABLE_ALIGN as u64)?),
             mailbox: map(size_of::<Mailbox>() as u64)?,
+            host: None,
             launches: Cell::new(0),
             history: RefCell::default(),
             keeps_reports: true,
@@ -150,7 +154,8 @@ impl SimHeap {
     ) -> Result<Report, Failure> {
         let (id, words) = (self.launches.get(), self.words());
         self.is_running.set(true);
-        let launch = Launch::new(id, words, self.descriptor(), shape, schedule);
+        let mut launch = Launch::new(id, words, self.descriptor(), shape, schedule);
+        launch.host = self.host();
         let outcome = launch.run(kernel, &|stop| match stop {
             _ if self.keeps_reports => None,
             Stop::Trap => self.misuse(),
@@ -158,6 +163,7 @@ impl SimHeap {
             Stop::Panic(_) => None,
         });
         self.is_running.set(false);
+        self.host().inspect(|host| host.catch_up(words));
         let (report, seed) = (outcome.report, schedule.seed);
         let step = report.steps;
         let moment = Moment { seed, step };
@@ -229,7 +235,7 @@ impl SimHeap {
         on_host(|| {
             // A failure is kept for `check`.
             let _ = self.free_dropped();
-            snapshot(self.origin(), self.words())
+            snapshot_with(self.origin(), self.words(), self.mapped_bytes())
         })
     }
 
@@ -264,13 +270,14 @@ impl SimHeap {
     pub fn descriptor(&self) -> Descriptor {
         let address = |map: &MmapRaw| map.as_mut_ptr().expose_provenance() as u64;
         let first_page = self.addresses().start as u64;
-        Descriptor::new(
+        let descriptor = Descriptor::new(
             self.geometry,
             address(&self.metadata),
             first_page,
             address(&self.mailbox),
             self.options,
-        )
+        );
+        self.host().map_or(descriptor, |_| descriptor.growing())
     }
 
     /// The metadata itself.
@@ -282,9 +289,12 @@ impl SimHeap {
         }
     }
 
-    fn format(&self) {
+    pub(crate) fn format(&self) {
         let mut prefix = vec![0; self.geometry.prefix_words()];
-        format(self.geometry, &self.gaps, &mut prefix);
+        match self.host().map(SimHost::restart) {
+            Some((gaps, channel)) => format_growing(self.geometry, &gaps, channel, &mut prefix),
+            None => format(self.geometry, &self.gaps, &mut prefix),
+        }
         self.words()
             .iter()
             .zip(prefix)

@@ -10,6 +10,7 @@ use warpheap_device::internal::{Descriptor, set_place_source};
 
 use crate::current::{self, Current};
 use crate::failure::{Cause, Failure};
+use crate::growth::SimHost;
 use crate::schedule::Schedule;
 use crate::scheduler::{Scheduler, Seat};
 use crate::shape::Shape;
@@ -61,6 +62,7 @@ pub struct Counts {
 pub(crate) struct Launch<'a> {
     pub scheduler: RefCell<Scheduler>,
     pub metadata: &'a [Cell<u64>],
+    pub host: Option<&'a SimHost>,
     pub shape: Shape,
     pub descriptor: Descriptor,
     pub id: u32,
@@ -117,6 +119,7 @@ impl<'a> Launch<'a> {
         Self {
             scheduler: RefCell::new(Scheduler::new(schedule, warps)),
             metadata,
+            host: None,
             shape,
             descriptor,
             id,

@@ -22,6 +22,7 @@
 mod allocator;
 mod current;
 mod failure;
+mod growth;
 mod heap;
 mod launch;
 mod leaks;

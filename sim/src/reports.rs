@@ -47,9 +47,9 @@ impl SimHeap {
         let later = total.saturating_sub(history.refusals_told + 1);
         history.refusals_told = total;
         let latest = self.words()[global::LATEST_REFUSAL.0 as usize].get();
-        host::check(self.geometry(), &mailbox).map_err(|mut error| {
+        host::check_with(self.geometry(), &mailbox, self.host().is_some()).map_err(|mut error| {
             if let Error::OutOfMemory(first) = &mut error {
-                first.later = host::later_refusals(self.geometry(), later, latest);
+                first.later = host::later_refusals(self.geometry(), later, latest, self.supply());
             }
             moment.failure(Cause::Heap(error))
         })
@@ -87,13 +87,13 @@ impl SimHeap {
     pub(crate) fn refusal(&self) -> Option<Error> {
         let mut mailbox = self.mailbox();
         mailbox.misuse = Default::default();
-        host::check(self.geometry(), &mailbox).err()
+        host::check_with(self.geometry(), &mailbox, self.host().is_some()).err()
     }
 
     pub(crate) fn misuse(&self) -> Option<Error> {
         let mut mailbox = self.mailbox();
         mailbox.refusal = Default::default();
-        host::check(self.geometry(), &mailbox).err()
+        host::check_with(self.geometry(), &mailbox, self.host().is_some()).err()
     }
 
     /// Empties the mailbox after a launch, so that the next is explained by reports of its own.
@@ -116,7 +116,7 @@ impl SimHeap {
     pub fn take_mailbox(&self) -> Mailbox {
         let mut mailbox = self.empty_mailbox();
         if let Some((_, older)) = self.history.borrow_mut().refusal.take() {
-            mailbox.refusal = older.refusal;
+            (mailbox.refusal, mailbox.supply) = (older.refusal, older.supply);
         }
         mailbox
     }

@@ -140,6 +140,10 @@ impl Scheduler {
         }
     }
 
+    pub fn note_progress(&mut self) {
+        self.last_progress = self.report.steps;
+    }
+
     pub fn end(&mut self, seat: Seat) {
         self.last_progress = self.report.steps;
         self.warps[seat / LANES].running &= !bit(seat);

@@ -65,6 +65,11 @@ impl<'a> Thread<'a> {
         current.set();
     }
 
+    /// Keeps a long task of the simulator's own from being taken for a hang.
+    pub(crate) fn note_progress(self) {
+        self.scheduler().note_progress();
+    }
+
     fn scheduler(self) -> RefMut<'a, Scheduler> {
         self.0.launch.scheduler.borrow_mut()
     }
@@ -108,6 +113,8 @@ impl<'a> Thread<'a> {
                 metadata.len()
             );
         };
+        let is_mapped = self.0.launch.host.is_none_or(|host| host.has_word(word));
+        assert!(is_mapped, "{word:?} is not mapped");
         self.0.work.update(Work::after_access);
         let mut scheduler = self.scheduler();
         *counter(&mut scheduler.report.counts) += 1;
@@ -193,6 +200,15 @@ impl Platform for Thread<'_> {
 
     fn trap(self) -> ! {
         self.stop(Stop::Trap)
+    }
+
+    #[track_caller]
+    unsafe fn load_from_host(self, address: u64) -> u64 {
+        self.interleave();
+        let launch = self.0.launch;
+        launch.host.inspect(|host| host.tick(launch.metadata));
+        // SAFETY: the caller's contract.
+        unsafe { (address as *const u64).read_volatile() }
     }
 
     #[track_caller]

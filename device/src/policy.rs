@@ -1,4 +1,7 @@
-//! Every threshold. None of them is needed for correctness: each trades time against space.
+//! Every threshold, with the work that it serves. None is needed for correctness.
+//!
+//! A name that ends in `_PART` is one part in so many of the heap's pages, unless it says of what.
+//! A figure in brackets is what a row of the yardstick loses without the mechanism, on an H100.
 
 // ---- A heap's dimensions ----
 
@@ -7,7 +10,7 @@ pub fn page_shift(heap_mebibytes: u32) -> u32 {
     (heap_mebibytes.max(1).ilog2() + 7).clamp(12, 16)
 }
 
-/// 8 to 32 classes for each doubling of size. With 32, rounding wastes at most 3% of a block.
+/// 8 to 32 classes for each doubling of size. With 32, rounding wastes at most 3% of a slot.
 pub fn class_bits(page_shift: u32) -> u32 {
     (page_shift - 9).min(4) + u32::from(page_shift >= 15)
 }
@@ -20,21 +23,24 @@ pub fn shards(pages: u32) -> u32 {
 /// Classes reach this many pages. Rounding a larger block up to whole pages wastes under 6%.
 pub const CLASS_PAGES: u32 = 16;
 
-/// A slab's tail is at most 1/16 of it with the coarsest classes, and 1/128 with the finest.
+/// A slab's tail is at most half of what its class's rounding can waste. With the finest classes,
+/// slots longer than a page get a quarter of that, since their slabs span many pages in any case.
 #[inline(always)]
-pub fn tail_shift(class_bits: u32, is_bulky: bool) -> u32 {
-    class_bits + 1 + class_bits / 5 * if is_bulky { 2 } else { 1 }
+pub fn tail_shift(class_bits: u32, is_above_a_page: bool) -> u32 {
+    class_bits + 1 + 2 * u32::from(is_above_a_page & (class_bits == 5))
 }
 
-// ---- Cursors ----
+// ---- Opening cursors: slabs for sizes that are in demand ----
 
-/// A cold cursor opens at this ticket, so that a rare size pins no slab.
+const OPENING_TICKET: u32 = 31;
+
+/// A cold cursor opens at this ticket, so that a rare size pins no slab in each shard.
 #[inline(always)]
 pub fn opening_ticket(page_grains: u32) -> u32 {
-    (page_grains / 8).min(31)
+    (page_grains / 8).min(OPENING_TICKET)
 }
 
-/// How often a closed cursor asks whether it should open again.
+/// How often a closed cursor asks whether it should open again, within one launch.
 pub const CLOSED_TICKETS: u32 = 1024;
 
 /// A team that wants more classes than this is *varied*.
@@ -43,6 +49,23 @@ pub const FEW_CLASSES: u32 = 4;
 /// How often the shards are halved for varied teams. They put little load on each cursor, and
 /// every cursor in use holds a slab.
 pub const VARIED_NARROWING: u32 = 3;
+
+const LARGE_LAUNCH_SCALE: u32 = 8;
+const SHARED_SLABS_PART: u32 = 8;
+const SMALL_LAUNCH_SLABS_PART: u32 = 256;
+
+/// Whether a class's shared cursor opens at its first request: if every class could hold such a slab.
+/// A launch of few warps would leave most of those slabs empty, so it may spend less.
+#[inline(always)]
+pub fn is_slab_affordable(slab_pages: u32, classes: u32, pages: u32, launch_scale: u32) -> bool {
+    let budget = match launch_scale >= LARGE_LAUNCH_SCALE {
+        true => pages / SHARED_SLABS_PART,
+        false => pages / SMALL_LAUNCH_SLABS_PART,
+    };
+    slab_pages * classes <= budget
+}
+
+// ---- Batches: few refills for bursts, and little left in cursors when the heap fills ----
 
 /// A batch's entries are written by one lane.
 pub const BATCH_PAGES: u32 = 160;
@@ -55,87 +78,69 @@ pub const LONG_SLAB_SLOTS: u32 = 1024;
 pub const LONG_SLAB_PAGES: u32 = 16;
 
 /// Groups smaller than this, unless their team is varied, come from warps whose lanes diverged.
+/// Each wait for a refill may split such a warp further, so its batches double.
 pub const NARROW_GROUP: u32 = 8;
 
-/// The pages that all of a class's cursors may hold, so that batches shrink as the heap fills.
+/// Parts of the free pages.
+const UNIFORM_BATCH_PART: u32 = 2;
+const NARROW_BATCH_PART: u32 = 32;
+const VARIED_BATCH_PART: u32 = 16;
+const FRUGAL_BATCH_PART: u32 = 128;
+
+/// The pages that all of a class's cursors may hold. Varied and diverged work uses many classes.
 #[inline(always)]
-pub fn batch_room(free: u32, pages: u32, lanes: u32, is_varied: bool) -> u32 {
+pub fn batch_room(free: u32, lanes: u32, is_varied: bool, is_frugal: bool) -> u32 {
     match () {
-        () if is_varied => free >> (5 + u32::from(free < pages / 2)),
-        () if lanes < NARROW_GROUP => free >> 6,
-        () => free >> 1,
+        () if is_frugal => free / FRUGAL_BATCH_PART,
+        () if is_varied => free / VARIED_BATCH_PART,
+        () if lanes < NARROW_GROUP => free / NARROW_BATCH_PART,
+        () => free / UNIFORM_BATCH_PART,
     }
 }
 
-/// No cursor gets a batch from the last of the free pages.
+const FILLING_SIXTEENTHS: u32 = 11;
+
+/// A varied launch that only allocates is then *frugal*: its batches are small, and are used to
+/// their last slot. What cursors hold at the end must be reclaimed, which is slow.
+#[inline(always)]
+pub fn is_filling(free: u32, pages: u32) -> bool {
+    free < pages / 16 * FILLING_SIXTEENTHS
+}
+
+const LAST_PAGES_PART: u32 = 64;
+const WIDE_GROUP: u32 = 16;
+
+/// The last free pages go to mixed pages, which any size can use, unless a wide group asks.
 #[inline(always)]
 pub fn is_too_full_for_batches(free: u32, pages: u32, lanes: u32) -> bool {
-    free < pages >> 6 && (lanes < 16 || free == 0)
+    free < pages / LAST_PAGES_PART && (lanes < WIDE_GROUP || free == 0)
 }
 
-/// Whether a class's shared cursor opens at its first request: if every class could hold such a slab
-/// in an eighth of the heap.
-#[inline(always)]
-pub fn is_slab_affordable(slab_pages: u32, classes: u32, pages: u32, launch_scale: u32) -> bool {
-    slab_pages * classes <= pages >> if launch_scale >= 8 { 3 } else { 8 }
-}
+// ---- Idle room: used before new pages, so that survivors do not spread over the heap ----
 
-// ---- Reuse ----
+/// More holes than this are filled before any new page is taken.
+pub const IDLE_HOLES_PART: u32 = 256;
+/// With more than this the heap is *aged*, and rare sizes get no slabs.
+pub const AGED_HOLES_PART: u32 = 512;
+/// More half-free slabs than this are dissolved before any new page is taken.
+pub const IDLE_SLABS_PART: u32 = 512;
 
-/// The pages' worth of holes beyond which they are filled before any new page is taken.
-#[inline(always)]
-pub fn idle_holes(used: u32, pages: u32) -> u32 {
-    (used >> 2).max(pages >> 8).min(pages >> 7)
-}
+/// A launch that frees as it goes keeps its slabs while the holes are under this part of the free
+/// pages. Blocks that are soon freed keep making holes, so it would never run out of them.
+pub const FEW_HOLES_PART: u32 = 8;
 
-/// The pages' worth of holes from which a heap counts as aged.
-#[inline(always)]
-pub fn aged_holes(used: u32, pages: u32) -> u32 {
-    idle_holes(used, pages) >> 1
-}
+/// A launch's own half-free slabs are expected to retire while they are at most this many times
+/// its other pages.
+pub const PASSING_SLABS: u32 = 2;
 
-/// The pages of half-free slabs beyond which those are dissolved before any new page is taken.
-#[inline(always)]
-pub fn idle_slabs(pages: u32) -> u32 {
-    pages >> 8
-}
+const GRACE_PART: u32 = 16;
+const GRACE_PART_OF_USED: u32 = 2;
 
-#[inline(always)]
-pub fn may_be_passing(idle: u32, other: u32, pages: u32) -> bool {
-    idle <= (pages >> 8).max(other * 2)
-}
-
+/// The pages that it may take after that, before they are dissolved. Most slabs are half free when a
+/// launch's short threads have ended and its long ones have not.
 #[inline(always)]
 pub fn grace_pages(used: u32, pages: u32) -> u32 {
-    (pages / 32 * 2).max(used / 8 * 4)
-}
-
-#[inline(always)]
-pub fn are_holes_few(holes: u32, free: u32) -> bool {
-    holes < free >> 3
-}
-
-#[inline(always)]
-pub fn is_scarce(room: u32, pages: u32) -> bool {
-    room < pages >> 5
-}
-
-#[inline(always)]
-pub fn is_scarce_for_many_sizes(room: u32, pages: u32) -> bool {
-    room < pages >> 2
-}
-
-pub const PATIENCE: u32 = 4;
-pub const VISITS: u32 = 6;
-
-#[inline(always)]
-pub fn must_fit_holes_well(free: u32, pages: u32) -> bool {
-    free <= pages / 16 * 1
-}
-
-#[inline(always)]
-pub fn hole_tolerance(grains: u32) -> u32 {
-    grains * 1 + 8
+    (pages / GRACE_PART).max(used / GRACE_PART_OF_USED)
 }
 
 /// One slab in this many is counted when it is half free, or a large heap's frees would queue.
@@ -147,28 +152,44 @@ pub fn sampling(pages: u32) -> u32 {
 /// Holes are counted in these parts of a page, so that most calls leave the count alone.
 pub const PARTS_OF_A_PAGE: u32 = 32;
 
-/// A team that wants this part of a page may take new pages while there are holes.
-pub const PAGE_WORTHY_SHIFT: u32 = 2;
+// ---- Choosing holes: tight packing under replacement ----
 
-/// After so many collisions a team that wants less may too.
-pub const CROWDED_COLLISIONS: u32 = 4;
+/// A team that wants this part of a page takes new pages while holes are few.
+pub const WORTHY_PART_OF_A_PAGE: u32 = 4;
 
-/// The claims that may be under way when such a team starts one, or a crowd would get a page each.
+/// Pages that a team visits before it looks at the whole heap again.
+pub const VISITS: u32 = 24;
+
+const SNUG_SIXTEENTHS: u32 = 6;
+
+/// Whether teams look for the hole that fits best, and not for any.
 #[inline(always)]
-pub fn most_small_claims(pages: u32) -> u32 {
-    pages >> 6
+pub fn must_fit_snugly(free: u32, pages: u32) -> bool {
+    free <= pages / 16 * SNUG_SIXTEENTHS
 }
 
-// ---- Placing pages ----
+/// Hints that each lane compares then.
+pub const SNUG_CHOICES: u32 = 4;
+/// Hints this many keys apart, about 4% in length, fit equally well.
+pub const SNUG_KEYS: u32 = 32;
+/// A page that has yet to be measured counts as so many such steps too long.
+pub const UNMEASURED_MISFIT: u32 = 16;
+
+const SPARE_GRAINS: u32 = 8;
+
+/// The most that a block then leaves of a hole, unless it is its team's longest.
+#[inline(always)]
+pub fn hole_tolerance(grains: u32) -> u32 {
+    grains + SPARE_GRAINS
+}
+
+// ---- Placing pages: the rover for speed, best fit to keep long runs ----
 
 /// Tries at the rover before a search.
 pub const ROVER_TURNS: u32 = 3;
 
-/// Free pages below the rover beyond which lasting blocks go to the lowest run that fits.
-#[inline(always)]
-pub fn most_left_behind(pages: u32) -> u32 {
-    pages >> 5
-}
+/// With more free pages than this below the rover, claims go there first.
+pub const LEFT_BEHIND_PART: u32 = 32;
 
 /// Whether the rover should go back to page 0, having `passed` some pages. Any sooner, and it would
 /// keep meeting slabs that are still in use.
@@ -190,51 +211,102 @@ pub const LOOK_WORDS: u32 = 16;
 /// Such looks by a team, and by a refill, before it tries elsewhere.
 pub const LOOKS: u32 = 12;
 pub const BATCH_LOOKS: u32 = 6;
+/// The first of them want all that was asked for, and the rest only the least.
 pub const GREEDY_LOOKS: u32 = 2;
+/// The first of a team's take only the start of a run.
 pub const WHOLE_RUN_LOOKS: u32 = 6;
 
+/// The most that a look leaves of a run, when it must fit snugly. It starts at an eighth of the
+/// `length`, and grows with each look, from what earlier ones have shown to be `needed`.
 #[inline(always)]
-pub fn run_tolerance(length: u32, free: u32, pages: u32, looks: u32, needed: u32) -> u32 {
-    if free > pages / 16 * 6 {
-        return u32::MAX;
-    }
-    needed.saturating_add((length * 2 + 0 + needed.min(1 << 16) * 4) * (1 + looks * 1) / 16)
+pub fn run_tolerance(length: u32, looks: u32, needed: u32) -> u32 {
+    needed + (length + 2 * needed) * (1 + looks) / 8
 }
 
-// ---- Searching ----
+// ---- Crowds: thousands of teams that search at once ----
 
-/// A search that has met so many locked leaves stops moving away from them, and waits.
-pub const MOST_JUMPS: u32 = 200;
+const MOST_SEARCHERS: u32 = 2048;
+const FEWEST_SEARCHERS: u32 = 512;
+
+/// Teams that may search at once.
+#[inline(always)]
+pub fn most_searchers(pages: u32) -> u32 {
+    pages.clamp(FEWEST_SEARCHERS, MOST_SEARCHERS)
+}
+
+/// Smaller teams do not queue. There can be a hundred thousand, and they wait on latency.
+pub const QUEUED_LANES: u32 = 16;
+
+/// About a third of the time that the teams `ahead` in the queue will need.
+#[inline(always)]
+pub fn queue_nanoseconds(ahead: u32) -> u32 {
+    200 + 8 * ahead
+}
+
+/// Locked leaves in a row after which a team stops fitting snugly, tries other room, sleeps between
+/// its tries, and takes new pages though many holes are idle.
+pub const SNUG_COLLISIONS: u32 = 3;
+pub const CROWDED_COLLISIONS: u32 = 4;
 pub const HASTY_COLLISIONS: u32 = 6;
-pub const HOPELESS_COLLISIONS: u32 = 16;
+pub const HOPELESS_COLLISIONS: u32 = 8;
 
-/// The leaves over which a search spreads after so many collisions, as a power of two.
+const SPREAD_FOR_PAGES: u32 = 1;
+const SPREAD_FOR_OTHERS: u32 = 3;
+
+/// The lowest leaves over which a search spreads, as a power of two. Holes start at two pages for
+/// each warp of the launch. The narrower it is, the better the top of the heap drains.
 #[inline(always)]
 pub fn jump_spread(collisions: u32, launch_scale: u32, leaf_is_a_page: bool) -> u32 {
-    match (launch_scale, leaf_is_a_page) {
-        (0, true) => 4 * collisions,
-        (_, true) => (launch_scale + 10).saturating_sub(8) + 4 * collisions,
-        _ => launch_scale.saturating_sub(40) + 3 * collisions,
+    match leaf_is_a_page {
+        true => launch_scale + u32::from(launch_scale != 0) + SPREAD_FOR_PAGES * collisions,
+        false => SPREAD_FOR_OTHERS * collisions,
     }
 }
+
+const FEWEST_JUMPS: u32 = 200;
+
+/// After so many jumps a search goes through the leaves in order, which misses none.
+#[inline(always)]
+pub fn most_jumps(leaves: u32) -> u32 {
+    (leaves / 32).clamp(FEWEST_JUMPS, 4096)
+}
+
+/// A claim waits while those under way could take the free pages this many times over.
+pub const OVERBOOKING: u32 = 2;
+/// So does one for much less than a page while there are this many, or each lane would get a page.
+pub const SMALL_CLAIMS_PART: u32 = 256;
+/// After so many waits it joins the lap, whose locks share out the work.
+pub const CLAIM_WAITS: u32 = 8;
 
 /// Visits to room that is long enough but out of alignment, before a search looks only for room
 /// that fits wherever it starts.
 pub const MISALIGNED_VISITS: u32 = 8;
+
+/// From 200 ns to 6 µs.
+#[inline(always)]
+pub fn back_off_nanoseconds(tries: u32) -> u32 {
+    200 << (tries / 2).min(5)
+}
+
+// ---- Giving up: a busy heap that is nearly full ----
 
 /// Laps of every tree after which a request is refused, though frees keep some hints dirty. On a
 /// quiet heap the first lap reclaims all that can be, and the second sees the result.
 pub const LAPS: u32 = 4;
 
 /// Pauses for claims under way, which may give pages back, before a request is refused.
-pub const MOST_WAITS: u32 = 256;
+pub const MOST_WAITS: u32 = 128;
 
-/// From 200 ns to 6 µs.
-#[cfg(target_arch = "nvptx64")]
-#[inline(always)]
-pub fn back_off_nanoseconds(tries: u32) -> u32 {
-    200 << (tries * 2 / 4).min(5)
-}
+/// With less room than this the heap is as good as full. It must stay under the guaranteed 5%.
+pub const SCARCE_PART: u32 = 32;
+/// The same once a launch has been refused several sizes.
+pub const SCARCE_FOR_MANY_SIZES_PART: u32 = 4;
+/// The collisions that a team then puts up with. Its lanes hold their blocks while it waits.
+pub const EXHAUSTED_PATIENCE: u32 = 4;
+
+/// Such a launch's patience is longer, but not endless, with fewer free pages than this.
+pub const FRAGMENTED_PART: u32 = 2;
+pub const FRAGMENTED_PATIENCE: u32 = 24;
 
 // ---- Moving bytes ----
 

@@ -19,7 +19,14 @@ const EXPLORED_POLLS: u32 = 2;
 
 /// Words that only steer policy or feed statistics. They are always fresh, and order nothing.
 fn is_statistic(word: Word) -> bool {
-    [global::PEAK, global::LATEST_REFUSAL].contains(&word)
+    [
+        global::PEAK,
+        global::LATEST_REFUSAL,
+        global::LAST_TIDY,
+        global::LAST_EXHAUSTED,
+        global::LAST_FREEING,
+    ]
+    .contains(&word)
         || (0..global::STRIPES).any(|stripe| word == global::idle(stripe))
 }
 

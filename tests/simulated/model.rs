@@ -190,7 +190,9 @@ impl Model {
         let mut by_class = BTreeMap::new();
         for size in live.iter().map(|stamp| stamp.size as u64) {
             let has_class = size <= self.heap.geometry().class_limit().into();
-            *by_class.entry(has_class.then_some(size)).or_insert(0) += 1;
+            let geometry = self.heap.geometry();
+            let stride = || geometry.classify(size as u32).1.into();
+            *by_class.entry(has_class.then(stride)).or_insert(0) += 1;
         }
         let classes = stats.classes.iter().filter(|class| class.live_blocks != 0);
         assert_eq!(

@@ -2,12 +2,14 @@
 //!
 //! ```text
 //! cold ──demand──▶ open ──dry, and no batch is wise──▶ closed
-//!                  ▲  └──dry: a new batch──┐             │ now and then
-//!                  └───────────────────────┴─────────────┘
+//!  ▲               ▲  └──dry: a new batch──┐             │ now and then
+//!  │               └───────────────────────┴─────────────┤
+//!  └─────────────────────────────────────────────────────┘ in a new launch
 //! ```
 //! Callers of a cold cursor use one that all shards share, and callers of a closed one get their
 //! blocks in mixed pages. A cursor has at most one refiller at a time.
 
+mod batch;
 mod refill;
 mod word;
 
@@ -87,6 +89,11 @@ impl<P: Platform> Shard<P> {
             index: self.geometry().shards,
             ..self
         }
+    }
+
+    #[inline(always)]
+    fn is_shared(self) -> bool {
+        self.index == self.geometry().shards
     }
 
     #[inline(always)]

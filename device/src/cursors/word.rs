@@ -112,7 +112,8 @@ impl Cursor {
     /// Whether a closed cursor should think again at one of the next `tickets`: now and then, and in each new launch.
     #[inline(always)]
     pub fn is_due(self, tickets: u32, launch: u32) -> bool {
-        !self.remembers(launch) || (self.ticket() & CLOSED_TICKETS - 1) + tickets >= CLOSED_TICKETS
+        !self.remembers(launch)
+            || (self.ticket() & (CLOSED_TICKETS - 1)) + tickets >= CLOSED_TICKETS
     }
 
     /// The same cursor, `tickets` later.

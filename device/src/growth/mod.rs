@@ -77,40 +77,36 @@ impl<P: Platform> Growth<P> {
         self.0.descriptor().geometry
     }
 
-    /// Whether the heap has gaps that the host may fill.
+    /// Whether a heap that has so many `pages` has gaps that the host may fill.
     #[inline(always)]
-    pub fn is_possible(self, stats: PageStats) -> bool {
-        self.0.descriptor().grows() && stats.pages() < self.geometry().pages
+    pub fn is_possible(self, pages: u32) -> bool {
+        self.0.descriptor().grows() && pages < self.geometry().pages
     }
 
     /// Whether pages will soon run out, and there is little idle room to use in their place.
     #[inline(always)]
-    fn is_low(self, stats: PageStats) -> bool {
+    pub fn is_low(self, stats: PageStats) -> bool {
         stats.free < policy::low_water(stats.used, self.geometry()) && !stats.has_idle_room()
     }
 
     /// For a team in search of room in a heap that may grow, whose lanes want so many `pages`, or `grains` if those are
-    /// not zero. `stats` are the leader's.
+    /// not zero. It has `seen` the heap have so many pages.
     #[inline(always)]
     pub fn for_team(
         self,
         team: Warp<P>,
-        stats: PageStats,
+        seen: u32,
         pages: Want,
         grains: Want,
         urgency: Urgency,
     ) -> Outcome {
-        let leads = team.lane() == team.leader();
-        if urgency == Urgency::Ahead && !team.any(leads && self.is_low(stats)) {
-            return Outcome::Unchanged;
-        }
         let grains = match grains.length {
             0 if pages.length > policy::SUMMED_RUN_PAGES => 0,
             0 => pages.length * self.geometry().page_grains(),
             grains => grains,
         };
         let run = pages.length + pages.slack;
-        self.grow(team, stats.pages(), run, grains, urgency)
+        self.grow(team, seen, run, grains, urgency)
     }
 
     /// For a cursor's refiller, for whom requests of so many `grains` wait. Returns whether `stats`
@@ -118,7 +114,7 @@ impl<P: Platform> Growth<P> {
     #[inline(always)]
     pub fn for_batch(self, stats: PageStats, grains: u32, is_too_full: bool) -> bool {
         let urgency = Urgency::of(!is_too_full, true);
-        self.is_possible(stats)
+        self.is_possible(stats.pages())
             && self.is_low(stats)
             && self.grow(Warp::alone(self.0), stats.pages(), 1, grains, urgency) == Outcome::Changed
     }

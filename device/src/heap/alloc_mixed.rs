@@ -3,7 +3,7 @@
 use super::Allocator;
 use crate::layout::{GRAIN, Page};
 use crate::mixed::{Extent, Mixed};
-use crate::pages::{PageRequest, PageStats, Pages, Placement, Run};
+use crate::pages::{PageRequest, Pages, Placement, Run};
 use crate::platform::Platform;
 use crate::platform::deal::{Deal, Want};
 use crate::platform::team::{Team, Warp};
@@ -26,45 +26,18 @@ impl<P: Platform> Allocator<P> {
         team: Warp<P>,
         want: Want,
         may_lead: bool,
-        (free_pages, pages): (u32, u32),
+        fit: Fit,
         sweep: &mut Sweep,
     ) -> u64 {
-        let fit = match policy::must_fit_holes_well(free_pages, pages) {
-            true => Fit::Snug,
-            false => Fit::Roomy,
-        };
         self.address_of(Mixed(self.0).search(team, sweep, want, may_lead, fit))
     }
 
-    /// Whether a team should pass over the holes that there are. New pages are quicker to fill, and
-    /// there is no queue for them.
-    #[inline(always)]
-    pub(super) fn prefers_new_pages(
-        self,
-        team: Warp<P>,
-        want: Want,
-        has_idle_holes: bool,
-        collisions: u32,
-    ) -> bool {
-        if has_idle_holes {
-            return collisions >= policy::HOPELESS_COLLISIONS;
-        }
-        collisions >= policy::CROWDED_COLLISIONS || self.is_worth_a_page(team.sum(want.length))
-    }
-
-    #[inline(always)]
-    fn is_worth_a_page(self, grains: u32) -> bool {
-        grains >= self.geometry().page_grains() >> policy::PAGE_WORTHY_SHIFT
-    }
-
-    /// One try at a run of pages for all the team's blocks, or for as many as it can. `stats` are
-    /// the leader's.
+    /// One try at a run of pages for all the team's blocks, or for as many as it can.
     #[inline(never)]
     pub(super) fn alloc_in_new_pages(
         self,
         team: Warp<P>,
         want: Want,
-        stats: PageStats,
         placement: &mut Placement,
     ) -> u64 {
         let (geometry, pages) = (self.geometry(), Pages(self.0));
@@ -78,17 +51,13 @@ impl<P: Platform> Allocator<P> {
         };
         let leads = team.lane() == team.leader();
 
-        // The rest of a page will serve the teams that wait.
-        let most_claims = match self.is_worth_a_page(total) {
-            true => u32::MAX,
-            false => policy::most_small_claims(stats.pages()),
-        };
+        let is_small = total < geometry.page_grains() / policy::WORTHY_PART_OF_A_PAGE;
         let own = if leads {
             request
         } else {
             PageRequest::exactly(0)
         };
-        let Some(mut run) = pages.claim(team, placement, stats, own, 0, most_claims) else {
+        let Some(mut run) = pages.claim(team, placement, own, 0, is_small) else {
             return 0;
         };
         run = Run {

@@ -57,7 +57,7 @@ impl<P: Platform> Allocator<P> {
     pub fn block_at(self, block: *const u8) -> Block {
         let (geometry, slabs) = (self.geometry(), Slabs(self.0));
         let (page, within) = self.locate(block);
-        let mut fault = Faults::FOREIGN_POINTER;
+        let (mut fault, mut tries) = (Faults::FOREIGN_POINTER, 0);
         while self.offset_of(block) < geometry.span() {
             let entry = slabs.acquire_entry(page);
             let (head, slot) = self.slot_of(block, entry);
@@ -91,7 +91,8 @@ impl<P: Platform> Allocator<P> {
                 fault = Faults::DOUBLE_FREE;
                 break;
             }
-            self.0.pause();
+            self.0.back_off(tries);
+            tries += 1;
         }
         self.report(fault, block);
         Block::None

@@ -11,8 +11,11 @@ mod alloc_slow;
 mod block;
 mod free;
 mod out_of_memory;
+mod queue;
 mod request;
 mod resize;
+mod search;
+mod view;
 
 pub use alloc_fast::AllocResult;
 pub use block::Block;

@@ -36,7 +36,7 @@ impl<P: Platform> Allocator<P> {
 
     /// Counts the request of each lane that `has_failed`, and returns once the host can read of a
     /// refusal.
-    #[inline(never)]
+    #[inline(always)]
     pub fn refuse(self, team: Warp<P>, request: Request, has_failed: bool) {
         let geometry = self.geometry();
         if !self.0.descriptor().is_attached() {
@@ -62,15 +62,25 @@ impl<P: Platform> Allocator<P> {
             // A crowd's requests are mostly alike, and loads do not queue as updates do.
             let latest = LatestRefusal(self.0.load(global::LATEST_REFUSAL, Relaxed));
             if !latest.is_like(request.size as u64, self.0.launch_id()) {
-                let latest =
-                    LatestRefusal::of(&self.describe(request), geometry, self.0.launch_id());
-                self.0
-                    .fetch(global::LATEST_REFUSAL, Update::Swap(latest.0), Relaxed);
-                Pages(self.0).note_refusal(request.size as u32);
+                self.note_refusal(request);
             }
-            report_refusal(self.0, || self.describe(request));
+            self.report_refusal(request);
         }
         team.sync();
+    }
+
+    #[inline(never)]
+    fn note_refusal(self, request: Request) {
+        let latest =
+            LatestRefusal::of(&self.describe(request), self.geometry(), self.0.launch_id());
+        self.0
+            .fetch(global::LATEST_REFUSAL, Update::Swap(latest.0), Relaxed);
+        Pages(self.0).note_refusal(request.size as u32);
+    }
+
+    #[inline(never)]
+    fn report_refusal(self, request: Request) {
+        report_refusal(self.0, || self.describe(request));
     }
 
     #[inline(never)]

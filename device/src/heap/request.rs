@@ -29,6 +29,23 @@ pub struct Need {
     pub is_mixed: bool,
 }
 
+impl Need {
+    #[inline(always)]
+    pub fn only_if(self, condition: bool) -> Self {
+        Self {
+            grains: self.grains.only_if(condition),
+            pages: self.pages.only_if(condition),
+            ..self
+        }
+    }
+
+    /// Whether it needs pages, and no more than these.
+    #[inline(always)]
+    pub fn fits(self, pages: u32) -> bool {
+        self.pages.length.wrapping_sub(1) < pages
+    }
+}
+
 impl Request {
     /// A request for an alignment of 16, whose refusal is no failure and is not reported.
     #[inline(always)]
@@ -65,6 +82,11 @@ impl Request {
         let (class, stride) = geometry.classify((last_byte as u32).wrapping_add(1));
         let has_slabs = (last_byte < limit as usize) & !geometry.is_whole_pages(stride);
         (if has_slabs { class } else { NO_CLASS }, stride)
+    }
+
+    #[inline(always)]
+    pub fn has_slabs(self, geometry: Geometry) -> bool {
+        self.class(geometry, geometry.class_limit()).0 != NO_CLASS
     }
 
     #[inline(always)]

@@ -25,11 +25,9 @@ pub const MISUSES: Word = Word(3 * ROW + 2);
 pub const LARGEST_REFUSAL: Word = Word(3 * ROW + 3);
 pub const LATEST_REFUSAL: Word = Word(3 * ROW + 4);
 
-/// The latest launch in which few slabs were seen to be idle, and the pages claimed by then.
+/// The latest launch that saw few slabs idle, was refused a request, and freed a block.
 pub const LAST_TIDY: Word = Word(3 * ROW + 6);
-/// The latest launch in which a request was refused, and the low bits of its size.
 pub const LAST_EXHAUSTED: Word = Word(3 * ROW + 7);
-/// The latest launch that is known to have freed a block.
 pub const LAST_FREEING: Word = Word(3 * ROW + 14);
 
 /// The most pages that were ever taken at once.
@@ -60,6 +58,9 @@ pub const CLEARED: Word = Word(GROWTH.0 + 4);
 pub const fn dirty(nth: u32) -> Word {
     Word(GROWTH.0 + 5 + nth)
 }
+
+/// The teams that search for room, or wait to.
+pub const QUEUE: Word = Word(4 * ROW + 16);
 
 /// Pages ever released.
 #[inline(always)]

@@ -47,7 +47,7 @@ impl LatestRefusal {
 
     /// It has no thread, and gives a bad alignment as zero.
     pub fn refusal(self, geometry: Geometry) -> Option<Refusal> {
-        let pages = |share: Field| share.get(self.0).min(128) * geometry.pages >> 7;
+        let pages = |share: Field| (share.get(self.0).min(128) * geometry.pages) >> 7;
         let align = ALIGN.get(self.0);
         (align != 0).then(|| Refusal {
             size: self.0 >> SIZE_SHIFT,

@@ -101,7 +101,7 @@ pub fn end_of_block(
 ) -> u32 {
     let within = (first.continuations() >> (grain % CELLS_A_WORD) >> 1).trailing_ones();
     let mut end = grain + 1 + within;
-    while end % CELLS_A_WORD == 0 {
+    while end.is_multiple_of(CELLS_A_WORD) {
         // Four loads in flight cost one round trip.
         let [a, b, c, d] = [0, 1, 2, 3].map(|ahead| load(end + ahead * CELLS_A_WORD));
         let is_full = |cells: Cells| cells.continuations() == u32::MAX;

@@ -109,11 +109,13 @@ impl<P: Platform> Mixed<P> {
     #[inline(always)]
     fn release_if_empty(self, page: Page) -> bool {
         let is_empty = || Slabs(self.0).entry(page) == Entry::mixed(0);
+        let mut tries = 0;
         while !self.holes().try_lock(page.0) {
             if !is_empty() {
                 return false;
             }
-            self.0.pause();
+            self.0.back_off(tries);
+            tries += 1;
         }
         let is_released = is_empty();
         if is_released {

@@ -46,11 +46,11 @@ impl<P: Platform> Mixed<P> {
         may_lead: bool,
         fit: Fit,
     ) -> Extent {
-        let (mut block, mut own) = (Extent::NONE, *sweep);
+        let mut block = Extent::NONE;
         for _ in 0..policy::VISITS {
-            let key = Key(team.max(own.key_for(want.only_if(may_lead)).0));
-            let is_crowded = own.collisions_in_a_row() >= policy::CROWDED_COLLISIONS;
-            if key == Key::NONE || own.has_lapped(key) {
+            let key = Key(team.max(sweep.key_for(want.only_if(may_lead)).0));
+            let is_crowded = sweep.collisions_in_a_row() >= policy::CROWDED_COLLISIONS;
+            if key == Key::NONE || sweep.has_lapped(key) {
                 break;
             }
             let is_choosy = fit == Fit::Snug && Key::of(want.length + want.slack + 1) < key;
@@ -59,7 +59,7 @@ impl<P: Platform> Mixed<P> {
             } else {
                 u32::MAX
             };
-            let has_leaf = own.step(team, self.holes(), key, fit, |leaf| {
+            let has_leaf = sweep.step(team, self.holes(), key, fit, |leaf| {
                 let (visit, found) = self.fill(team, Page(leaf), want, tolerance, None);
                 if found.grains != 0 {
                     (block, want) = (found, Want::NOTHING);
@@ -70,7 +70,6 @@ impl<P: Platform> Mixed<P> {
                 break;
             }
         }
-        *sweep = own;
         block
     }
 

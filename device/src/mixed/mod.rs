@@ -91,7 +91,7 @@ impl Extent {
             each(Word(word), Cells::of_block(0, CELLS_A_WORD, false));
             word += 1;
         }
-        if word == last.0 && end % CELLS_A_WORD != 0 {
+        if word == last.0 && !end.is_multiple_of(CELLS_A_WORD) {
             each(last, Cells::of_block(0, end % CELLS_A_WORD, false));
         }
     }

@@ -1,7 +1,9 @@
 //! The page layer: a bit a page. Setting bits claims a run, and clearing them frees it, so buddies
 //! merge with no list and no lock.
 
+mod ageing;
 mod best_fit;
+mod launch;
 mod placement;
 mod rover;
 mod runs;
@@ -11,6 +13,8 @@ mod stats;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+pub use ageing::Patience;
+pub use launch::Refused;
 pub use placement::Placement;
 pub use rover::Rover;
 pub use runs::FreeRuns;

@@ -11,7 +11,7 @@ use super::{PageRequest, PageStats, Pages, Run};
 use crate::platform::Platform;
 use crate::platform::deal::{NO_FIT, Want, offset_in_line};
 use crate::platform::team::{Team, Warp};
-use crate::policy::{self, ROVER_TURNS};
+use crate::policy;
 use crate::summary::Sweep;
 
 /// What a team remembers between its tries.
@@ -27,13 +27,16 @@ pub struct Placement {
 }
 
 impl Placement {
-    pub const NEW: Self = Self {
-        sweep: Sweep::NEW,
-        looks: 0,
-        tolerance: 0,
-        rover_turns: 0,
-        setbacks: 0,
-    };
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self {
+            sweep: Sweep::new(),
+            looks: 0,
+            tolerance: 0,
+            rover_turns: 0,
+            setbacks: 0,
+        }
+    }
 
     /// How often another thread was in the way.
     #[inline(always)]
@@ -42,119 +45,145 @@ impl Placement {
     }
 }
 
-/// In place of the rover's place, for a team that must wait.
-const CROWDED: u32 = u32::MAX;
+/// The leader's choice for one try. For the first three it has begun a claim.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Rove,
+    Look,
+    SnugLook,
+    Lap,
+    /// Too many claims are under way. A crowd would only get in its own way.
+    Wait,
+}
 
 impl<P: Platform> Pages<P> {
     /// Whether the rover, at `place`, has left many free pages behind.
     #[inline(always)]
     fn is_untidy(self, stats: PageStats, place: u32) -> bool {
         let taken = stats.end.saturating_sub(stats.free);
-        place.min(stats.end).saturating_sub(taken) > policy::most_left_behind(stats.pages())
+        place.min(stats.end).saturating_sub(taken) > stats.pages() / policy::LEFT_BEHIND_PART
     }
 
-    /// Makes one try at a run for each lane, in a claim that the leader must end. The lanes claim
-    /// side by side, after one add to the rover. `stats` are the leader's.
-    ///
-    /// `None`, with no claim begun, if more than `most_claims` are under way, or enough to take
-    /// every free page. A crowd would only get in its own way.
+    /// Makes one try at a run for each lane, in a claim that the leader must end. `None` if it began
+    /// no claim. A claim `is_small` if the team will leave most of its page to others.
     #[inline(always)]
     pub fn claim(
         self,
         team: Warp<P>,
         placement: &mut Placement,
-        stats: PageStats,
         request: PageRequest,
         slack: u32,
-        mut most_claims: u32,
+        is_small: bool,
     ) -> Option<Run> {
         let mut want = Want {
             length: request.most,
             slack,
         };
         let padded = want.aligned(want.length, 0);
-        let total = team.sum(padded);
-        let may_look = placement.looks < policy::LOOKS;
-        let mut is_roving = false;
+        let (total, mut route) = (team.sum(padded), None);
         let place = team.by_leader(|| {
-            let place = self.rewind(stats, stats.is_aged(stats.pages())).place();
-            let is_tidying = may_look && self.is_untidy(stats, place);
-            is_roving = !is_tidying && placement.rover_turns < ROVER_TURNS && place < stats.end;
-            let is_sure = is_roving && most_claims == u32::MAX;
-            most_claims = most_claims.min(stats.free * 16 / 4 / total.max(1));
-            if stats.rover.claims() > most_claims {
-                return CROWDED;
-            }
-            let rover = self.begin_claim(if is_sure { total } else { 0 });
-            if rover.claims() > most_claims && !is_sure {
-                self.end_claim(0);
-                return CROWDED;
-            }
-            if is_roving && !is_sure {
-                self.rove(total)
-            } else {
-                rover
-            }
-            .place()
+            let (chosen, place) = self.choose_route(placement, total, is_small);
+            route = Some(chosen);
+            place
         });
-        if place == CROWDED {
+        let is = |this| team.any(route == Some(this));
+        if is(Route::Wait) {
             placement.setbacks += 1;
             self.0.back_off(placement.setbacks);
             return None;
         }
+        if is(Route::Lap) {
+            return self.search(team, &mut placement.sweep, request, slack);
+        }
         // Puts the lanes' claims after the leader's beginning.
         team.sync();
-        if team.any(is_roving) {
+        if is(Route::Rove) {
             placement.rover_turns += 1;
             let first = want.aligned(place + offset_in_line(team, padded), self.origin());
             return Some(self.claim_at(first, request));
         }
-        if !may_look {
-            return Some(self.search(team, &mut placement.sweep, request, slack));
-        }
-        let [free, pages, end] =
-            [stats.free, stats.pages(), stats.end].map(|it| team.shuffle(it, team.leader()));
+
         if placement.looks >= policy::GREEDY_LOOKS {
             want.length = request.least;
         }
         let look = Look {
-            end: place.min(end),
+            end: place,
             nth: placement.looks,
-            may_split: placement.looks >= policy::WHOLE_RUN_LOOKS || free > pages / 16 * 16,
+            may_split: placement.looks >= policy::WHOLE_RUN_LOOKS,
             want,
-            tolerance: policy::run_tolerance(
-                want.length,
-                free,
-                pages,
-                placement.looks,
-                placement.tolerance,
-            ),
+            tolerance: match is(Route::SnugLook) {
+                true => policy::run_tolerance(want.length, placement.looks, placement.tolerance),
+                false => u32::MAX,
+            },
         };
         let (run, needed) = self.claim_good_fit(team, look, request);
         placement.looks += 1;
         placement.setbacks += u32::from(team.any((needed == 0) & (run.pages == 0)));
         placement.tolerance = placement.tolerance.max(needed);
         if !team.any((needed != NO_FIT) | (want.length > request.least)) {
-            placement.looks = u32::MAX;
+            placement.looks = policy::LOOKS;
         }
         Some(run)
+    }
+
+    /// For a team that wants `total` pages. Also returns its place at the rover, or the page below
+    /// which it should look.
+    #[inline(always)]
+    fn choose_route(self, placement: &Placement, total: u32, is_small: bool) -> (Route, u32) {
+        let (may_look, may_rove) = (
+            placement.looks < policy::LOOKS,
+            placement.rover_turns < policy::ROVER_TURNS,
+        );
+        if !may_look && !may_rove {
+            return (Route::Lap, 0);
+        }
+        let stats = self.stats();
+        let place = self.rewind(stats).place();
+        let roves = may_rove && place < stats.end && !(may_look && self.is_untidy(stats, place));
+        if !roves && !may_look {
+            return (Route::Lap, 0);
+        }
+
+        let mut most_claims = policy::OVERBOOKING * stats.free / total.max(1);
+        if is_small {
+            most_claims = most_claims.min(stats.pages() / policy::SMALL_CLAIMS_PART);
+        }
+        let crowded = if placement.setbacks < policy::CLAIM_WAITS {
+            Route::Wait
+        } else {
+            Route::Lap
+        };
+        if stats.rover.claims() > most_claims {
+            return (crowded, 0);
+        }
+        if roves && !is_small {
+            return (Route::Rove, self.begin_claim(total).place());
+        }
+        let rover = self.begin_claim(0);
+        match () {
+            () if rover.claims() > most_claims => {
+                self.end_claim(0);
+                (crowded, 0)
+            }
+            () if roves => (Route::Rove, self.rove(total).place()),
+            () if policy::must_fit_snugly(stats.free, stats.pages()) => {
+                (Route::SnugLook, rover.place().min(stats.end))
+            }
+            () => (Route::Look, rover.place().min(stats.end)),
+        }
     }
 
     /// Begins a claim, which the caller must end, and makes a few tries at a run for new slabs.
     #[inline(always)]
     pub fn claim_for_batch(self, stats: PageStats, request: PageRequest) -> Run {
-        let (pages, is_aged) = (stats.end, stats.is_aged(stats.pages()));
-        let place = self.rewind(stats, is_aged).place();
-        let mut turns = if place < pages && !(is_aged && self.is_untidy(stats, place)) {
-            ROVER_TURNS
-        } else {
-            0
-        };
+        let place = self.rewind(stats).place();
+        let roves = place < stats.end && !(stats.is_aged() && self.is_untidy(stats, place));
+        let mut turns = if roves { policy::ROVER_TURNS } else { 0 };
         let mut place = self
-            .begin_claim(if turns != 0 { request.most } else { 0 })
+            .begin_claim(if roves { request.most } else { 0 })
             .place();
         // One that meets a taken page takes a new turn, since a search could land ahead of the rover.
-        while turns != 0 && place < pages {
+        while turns != 0 && place < stats.end {
             let run = self.claim_at(place, request);
             if run.pages != 0 {
                 return run;
@@ -164,7 +193,7 @@ impl<P: Platform> Pages<P> {
                 place = self.rove(request.most).place();
             }
         }
-        self.search_for_batch(request, place.max(2 * stats.used).min(pages))
+        self.search_for_batch(request, place.max(2 * stats.used).min(stats.end))
     }
 
     /// It may miss a run, since other threads wait for it.
@@ -172,19 +201,16 @@ impl<P: Platform> Pages<P> {
     fn search_for_batch(self, request: PageRequest, end: u32) -> Run {
         let (mut run, mut nth) = (Run::NONE, 0);
         while run.pages == 0 && nth < policy::BATCH_LOOKS {
-            let is_greedy = nth < policy::GREEDY_LOOKS;
+            let length = if nth < policy::GREEDY_LOOKS {
+                request.most
+            } else {
+                request.least
+            };
             let look = Look {
                 end,
                 nth,
                 may_split: true,
-                want: Want {
-                    length: if is_greedy {
-                        request.most
-                    } else {
-                        request.least
-                    },
-                    slack: 0,
-                },
+                want: Want { length, slack: 0 },
                 tolerance: u32::MAX,
             };
             run = self.claim_good_fit(Warp::alone(self.0), look, request).0;

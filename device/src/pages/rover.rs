@@ -17,7 +17,7 @@ const MARK: Field = CLAIMS.then(18);
 /// On top, so that it wraps without harm.
 const PLACE: Field = MARK.then(26);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rover(pub u64);
 
 impl Rover {
@@ -36,10 +36,10 @@ impl Rover {
 impl<P: Platform> Pages<P> {
     /// Sends the rover back to page 0 if that is due, and returns it as it was last seen.
     #[inline(always)]
-    pub(super) fn rewind(self, stats: PageStats, is_aged: bool) -> Rover {
+    pub(super) fn rewind(self, stats: PageStats) -> Rover {
         let (pages, mut rover) = (stats.end, stats.rover);
         // Fine enough for a heap that has mapped little of its range.
-        let unit = (self.geometry().pages / 1024 | 1).ilog2().min(6);
+        let unit = ((self.geometry().pages / 1024) | 1).ilog2().min(6);
         let mark = stats.released >> unit & MARK.most();
         let mut is_empty = rover.claims() == 0 && stats.used == 0;
         for _ in 0..policy::ROVER_TURNS {
@@ -51,7 +51,8 @@ impl<P: Platform> Pages<P> {
                 since << unit
             };
             let passed = rover.place().min(pages);
-            let is_due = !is_aged && policy::is_rewind_due(passed, since, stats.used, pages);
+            let is_due =
+                !stats.is_aged() && policy::is_rewind_due(passed, since, stats.used, pages);
             if !(is_due || is_empty && passed != 0) {
                 break;
             }

@@ -18,7 +18,8 @@ impl<P: Platform> Pages<P> {
         (descriptor.first_page >> descriptor.geometry.page_shift) as u32
     }
 
-    /// Visits the sweep's next leaf, and claims a run there for each lane that it can.
+    /// Visits the sweep's next leaf, and claims a run there for each lane that it can. `None` if it
+    /// began no claim.
     ///
     /// `slack` is one less than the lane's alignment. A lane may ask for more than the least only
     /// if no other asks for any.
@@ -29,13 +30,13 @@ impl<P: Platform> Pages<P> {
         sweep: &mut Sweep,
         request: PageRequest,
         slack: u32,
-    ) -> Run {
+    ) -> Option<Run> {
         let (want, mut run) = (
             Want {
                 length: request.least,
                 slack,
             },
-            Run::NONE,
+            None,
         );
         let key = Key(team.max(sweep.key_for(want).0));
         sweep.step(
@@ -45,11 +46,18 @@ impl<P: Platform> Pages<P> {
             Fit::Any,
             |leaf| {
                 let (visit, place) = self.deal_runs(team, leaf, want);
-                if let Some(first) = place {
-                    run = self.claim_at(first, request);
+                if !team.any(place.is_some()) {
+                    return visit;
                 }
+                if team.lane() == team.leader() {
+                    self.begin_claim(0);
+                }
+                // Puts the lanes' claims after the leader's beginning.
+                team.sync();
+                let own = place.map_or(Run::NONE, |first| self.claim_at(first, request));
+                run = Some(own);
                 // Other claims take no lock.
-                let has_lost = place.is_some() & (run.pages == 0);
+                let has_lost = place.is_some() & (own.pages == 0);
                 if team.any(has_lost) {
                     Visit::BLOCKED
                 } else {

@@ -36,16 +36,8 @@ impl Idle {
     }
 }
 
-/// What the running launch was last refused.
-#[derive(Clone, Copy)]
-pub enum Refused {
-    Nothing,
-    ThisSize,
-    AnotherSize,
-}
-
 /// How the heap stood a moment ago.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct PageStats {
     pub free: u32,
     /// Taken pages that are not gaps.
@@ -56,12 +48,10 @@ pub struct PageStats {
     pub claimed: u32,
     pub released: u32,
     pub idle: Idle,
-    /// Whether this launch, or a later one, has seen few slabs idle.
-    was_tidy: bool,
-    /// The pages claimed since then.
-    claimed_since_tidy: u32,
+    /// The pages claimed since this launch last saw few slabs idle, if it has.
+    pub(super) claimed_since_tidy: Option<u32>,
     /// Whether this launch has freed blocks.
-    is_freeing: bool,
+    pub is_freeing: bool,
     pub rover: Rover,
     pub roots: Roots,
 }
@@ -71,84 +61,6 @@ impl PageStats {
     #[inline(always)]
     pub fn pages(self) -> u32 {
         self.free + self.used
-    }
-
-    /// Whether no room came, went or moved between two looks.
-    #[inline(always)]
-    pub fn is_like(self, earlier: Self) -> bool {
-        (self.claimed, self.released, self.free, self.roots)
-            == (
-                earlier.claimed,
-                earlier.released,
-                earlier.free,
-                earlier.roots,
-            )
-    }
-
-    #[inline(always)]
-    pub fn has_idle_holes(self, pages: u32) -> bool {
-        self.idle.hole_pages() > policy::idle_holes(self.used, pages)
-    }
-
-    /// Whether there are many half-free slabs that seem unlikely to retire. Those that a launch
-    /// has made itself mostly do, unless the heap is aged, so they get some time.
-    #[inline(always)]
-    pub fn has_idle_slabs(self, pages: u32) -> bool {
-        let has_grace = self.was_tidy
-            && self.trusts_slabs(pages)
-            && self.claimed_since_tidy < policy::grace_pages(self.used, pages);
-        !self.is_tidy(pages) && !has_grace
-    }
-
-    #[inline(always)]
-    fn is_tidy(self, pages: u32) -> bool {
-        let idle = self.idle.half_free_pages();
-        let is_in_step = self.was_tidy
-            && self.trusts_slabs(pages)
-            && policy::may_be_passing(idle, self.used.saturating_sub(idle), pages);
-        idle <= policy::idle_slabs(pages) || is_in_step
-    }
-
-    /// How many collisions a request puts up with before it is refused, in a launch that was
-    /// `refused` before, perhaps for another size.
-    #[inline(always)]
-    pub fn patience(self, pages: u32, refused: Refused) -> u32 {
-        let room = self.free + self.idle.hole_pages() + self.idle.half_free_pages();
-        let is_full =
-            policy::is_scarce(room, pages) && !(self.roots.admit(Tree::Slabs, Key::ANY) && 1 != 0);
-        match refused {
-            Refused::AnotherSize if policy::is_scarce_for_many_sizes(room, pages) => {
-                policy::PATIENCE
-            }
-            Refused::ThisSize if is_full => policy::PATIENCE,
-            _ if is_full && !(self.roots.has_any_to_reclaim() && 1 != 0) => 1000,
-            _ => u32::MAX,
-        }
-    }
-
-    /// Whether there is room that should be used before any new page.
-    #[inline(always)]
-    pub fn has_idle_room(self) -> bool {
-        self.has_idle_slabs(self.pages())
-            || self.has_idle_holes(self.pages()) && !self.may_pass_over_holes()
-    }
-
-    /// Whether the launch frees as it goes, and the holes that it would pass over are few.
-    #[inline(always)]
-    pub fn may_pass_over_holes(self) -> bool {
-        self.is_freeing && policy::are_holes_few(self.idle.hole_pages(), self.free)
-    }
-
-    /// Whether new slabs are likely to retire.
-    #[inline(always)]
-    pub fn trusts_slabs(self, pages: u32) -> bool {
-        !self.is_aged(pages) || self.may_pass_over_holes()
-    }
-
-    /// Whether blocks have outlived their neighbours, as new ones may too.
-    #[inline(always)]
-    pub fn is_aged(self, pages: u32) -> bool {
-        self.idle.hole_pages() > policy::aged_holes(self.used, pages)
     }
 }
 
@@ -214,9 +126,13 @@ impl<P: Platform> Pages<P> {
         let (rover, roots) = (Rover(load(global::ROVER)), Roots(load(global::ROOTS)));
         let (claimed, owned, end) = (load(global::CLAIMED) as u32, self.owned(), self.end());
         let (released, idle) = (self.released() as u32, self.idle());
-        let (tidy, launch) = (load(global::LAST_TIDY), self.0.launch_id());
-        let is_freeing = load(global::LAST_FREEING) == launch.into();
-        let used = ((claimed.wrapping_sub(released) as i32).max(0) as u32).min(owned);
+        let (tidy, freeing) = (
+            self.recall(global::LAST_TIDY),
+            self.recall(global::LAST_FREEING),
+        );
+        // The counts wrap, and are not read at one moment.
+        let claimed_since = |earlier: u32| (claimed.wrapping_sub(earlier) as i32).max(0) as u32;
+        let used = claimed_since(released).min(owned);
         PageStats {
             free: owned - used,
             used,
@@ -224,54 +140,11 @@ impl<P: Platform> Pages<P> {
             claimed,
             released,
             idle,
-            was_tidy: (tidy as u32).wrapping_sub(launch) as i32 >= 0,
-            claimed_since_tidy: (claimed.wrapping_sub((tidy >> 32) as u32) as i32).max(0) as u32,
-            is_freeing,
+            claimed_since_tidy: tidy.map(claimed_since),
+            is_freeing: freeing.is_some(),
             rover,
             roots,
         }
-    }
-
-    /// Remembers that the launch has freed a block.
-    #[inline(always)]
-    pub fn note_free(self) {
-        let launch = self.0.launch_id().into();
-        if self.0.load(global::LAST_FREEING, Relaxed) < launch {
-            self.0.post(global::LAST_FREEING, Update::Max(launch));
-        }
-    }
-
-    /// Remembers that the launch has seen few slabs idle, if `stats` show that.
-    #[inline(always)]
-    pub fn note_if_tidy(self, stats: PageStats) {
-        let pages = stats.pages();
-        let is_news = !stats.was_tidy
-            || stats.claimed_since_tidy > policy::grace_pages(stats.used, pages) / 4;
-        if is_news && stats.is_tidy(pages) {
-            let tidy = u64::from(stats.claimed) << 32 | u64::from(self.0.launch_id());
-            self.0.store(global::LAST_TIDY, tidy, Relaxed);
-        }
-    }
-
-    #[inline(always)]
-    pub fn refused(self, size: u32) -> Refused {
-        let last = self.0.load(global::LAST_EXHAUSTED, Relaxed);
-        match (
-            last as u32 == !self.0.launch_id(),
-            (last >> 32) as u32 == size,
-        ) {
-            (false, _) => Refused::Nothing,
-            (true, true) => Refused::ThisSize,
-            (true, false) => Refused::AnotherSize,
-        }
-    }
-
-    /// Remembers that the launch was refused a request of `size`.
-    #[inline(always)]
-    pub fn note_refusal(self, size: u32) {
-        let exhausted = u64::from(size) << 32 | u64::from(!self.0.launch_id());
-        self.0
-            .fetch(global::LAST_EXHAUSTED, Update::Swap(exhausted), Relaxed);
     }
 
     /// Counts a change to the idle room of the slab or mixed page at `page`.

@@ -8,6 +8,7 @@ pub mod team;
 use core::sync::atomic::Ordering;
 
 use crate::layout::{Descriptor, ROW, Word};
+use crate::policy;
 
 /// A set of lanes of one warp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -237,7 +238,13 @@ pub trait Platform: Copy {
     /// The same, for longer the more `tries` have failed: a crowd that polls holds up the thread
     /// that it waits for.
     #[track_caller]
-    fn back_off(self, _tries: u32) {
+    #[inline(always)]
+    fn back_off(self, tries: u32) {
+        self.sleep(policy::back_off_nanoseconds(tries));
+    }
+    /// The same, for up to twice this long.
+    #[track_caller]
+    fn sleep(self, _nanoseconds: u32) {
         self.pause();
     }
 

@@ -8,7 +8,6 @@ use core::sync::atomic::Ordering;
 
 use super::{LaneMask, Platform, ThreadId, Update};
 use crate::layout::{Descriptor, Geometry, Options, ROW, Word};
-use crate::policy;
 
 /// The calling GPU thread.
 #[derive(Clone, Copy)]
@@ -358,8 +357,8 @@ impl Platform for Gpu {
     }
 
     #[inline(always)]
-    fn back_off(self, tries: u32) {
-        effect!("nanosleep.u32 {0};", in(reg32) policy::back_off_nanoseconds(tries));
+    fn sleep(self, nanoseconds: u32) {
+        effect!("nanosleep.u32 {0};", in(reg32) nanoseconds);
     }
 
     /// From the launch's shape and not the SM, so that a launch repeated meets the same cursors.
@@ -375,7 +374,8 @@ impl Platform for Gpu {
 
     #[inline(always)]
     fn seed(self) -> u32 {
-        special!("smid") << 11 | special!("warpid") << 5 | self.lane()
+        let clock = ptx!(reg32 u32, "mov.u32 {0}, %clock;", options(nomem, nostack));
+        (special!("smid") << 5 | self.lane()) ^ clock << 13
     }
 
     #[inline(always)]

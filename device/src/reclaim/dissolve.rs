@@ -22,13 +22,14 @@ impl<P: Platform> Reclaim<P> {
         };
         let (platform, geometry) = (self.0, self.0.descriptor().geometry);
         Shard::of(platform, state).drain(Some(head));
-        let mut moved = 0;
+        let (mut moved, mut tries) = (0, 0);
         loop {
             moved += self.move_live_slots(head, state);
             if moved + Slabs(platform).state(head).freed() == state.slots() {
                 break;
             }
-            platform.pause();
+            platform.back_off(tries);
+            tries += 1;
         }
         // Acquires the freed slots' contents, through their count, and releases the marks.
         platform.fence(AcqRel);

@@ -196,7 +196,7 @@ impl<P: Platform> Summary<P> {
             let (admitting, _) = Hint::compare_group(self.read_group(level, node), key);
             let ahead = admitting >> (node % FAN_OUT);
             if ahead != 0 {
-                from = from.max(node + ahead.trailing_zeros() << (LEVEL_BITS * level));
+                from = from.max((node + ahead.trailing_zeros()) << (LEVEL_BITS * level));
                 if level == 0 {
                     return Some(from);
                 }
@@ -205,7 +205,7 @@ impl<P: Platform> Summary<P> {
                 if admitting == 0 {
                     self.refresh(level + 1, node / FAN_OUT, key);
                 }
-                from = node / FAN_OUT + 1 << (LEVEL_BITS * (level + 1));
+                from = (node / FAN_OUT + 1) << (LEVEL_BITS * (level + 1));
                 level = (from.trailing_zeros() / LEVEL_BITS).min(depth - 1);
             }
         }

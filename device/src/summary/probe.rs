@@ -4,6 +4,7 @@ use super::{Hint, Key, LEVEL_BITS, Summary};
 use crate::layout::{FAN_OUT, bits};
 use crate::platform::Platform;
 use crate::platform::team::{Team, Warp};
+use crate::policy;
 
 /// Which of the leaves that admit a key is best.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -11,8 +12,6 @@ pub enum Fit {
     Any,
     /// The one with the least room, which keeps long stretches for long blocks.
     Snug,
-    /// The one with the most, which is likeliest to serve the whole team.
-    Roomy,
 }
 
 pub(super) enum Probe {
@@ -34,9 +33,8 @@ impl Fit {
         let spare = bound.0 - key.0;
         match self {
             Self::Any => 0,
-            Self::Snug if bound == Key::UNKNOWN => 16,
-            Self::Snug => (spare >> 5).min(WORST_FIT),
-            Self::Roomy => WORST_FIT - (spare >> 7).min(WORST_FIT),
+            Self::Snug if bound == Key::UNKNOWN => policy::UNMEASURED_MISFIT,
+            Self::Snug => (spare / policy::SNUG_KEYS).min(WORST_FIT),
         }
     }
 
@@ -45,7 +43,14 @@ impl Fit {
     #[inline(always)]
     fn best(self, group: [u64; 4], choices: u32, key: Key, start: u32) -> u32 {
         let mut rest = (choices | choices << FAN_OUT) >> start & bits::few_ones(FAN_OUT);
-        let (mut best, mut tries) = (u32::MAX, if self == Self::Any { 1 } else { 4 });
+        let (mut best, mut tries) = (
+            u32::MAX,
+            if self == Self::Any {
+                1
+            } else {
+                policy::SNUG_CHOICES
+            },
+        );
         while rest != 0 && tries != 0 {
             let place = (start + rest.trailing_zeros()) % FAN_OUT;
             let [a, b, c, d] = group;
@@ -97,7 +102,7 @@ impl<P: Platform> Summary<P> {
                     let span = 1 << spread.saturating_sub(LEVEL_BITS * level).min(LEVEL_BITS);
                     let fit = if level == 0 { fit } else { Fit::Any };
                     let best = fit.best(group, choices, key, bits::within(random, span));
-                    node = node & !(FAN_OUT - 1) | best % FAN_OUT;
+                    node = node & !(FAN_OUT - 1) | (best % FAN_OUT);
                     if level == 0 {
                         offer =
                             best >> LEVEL_BITS << MISFIT_SHIFT | team.lane() << LEAF_BITS | node;

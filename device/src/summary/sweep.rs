@@ -37,7 +37,7 @@ pub struct Sweep {
     /// Locked leaves met in this call, and how many of those since the last visit.
     collisions: u8,
     in_a_row: u8,
-    jumps: u8,
+    jumps: u16,
     /// Visits that left room long enough for the key, which no lane could use.
     misfits: u8,
     key: u16,
@@ -51,16 +51,20 @@ const LOCKED: u32 = u32::MAX;
 const NO_LEAF: u32 = LOCKED - 1;
 
 impl Sweep {
-    pub const NEW: Self = Self {
-        next: 0,
-        start: 0,
-        collisions: 0,
-        in_a_row: 0,
-        jumps: 0,
-        misfits: 0,
-        key: Key::NONE.0 as u16,
-        lapped: Key::UNKNOWN.0 as u16,
-    };
+    /// Not a constant, which would be copied to the stack byte by byte.
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self {
+            next: 0,
+            start: 0,
+            collisions: 0,
+            in_a_row: 0,
+            jumps: 0,
+            misfits: 0,
+            key: Key::NONE.0 as u16,
+            lapped: Key::UNKNOWN.0 as u16,
+        }
+    }
 
     /// How often another thread was in the way.
     #[inline(always)]
@@ -82,7 +86,9 @@ impl Sweep {
     /// What a lane should look for: in the end, only room that suits it wherever it starts.
     #[inline(always)]
     pub fn key_for(&self, want: Want) -> Key {
-        if u32::from(self.misfits) < policy::MISALIGNED_VISITS || want.length == 0 {
+        if u32::from(self.misfits) * (1 + self.collisions()) < policy::MISALIGNED_VISITS
+            || want.length == 0
+        {
             Key::of(want.length)
         } else {
             Key::above(want.length + want.slack)
@@ -96,7 +102,7 @@ impl Sweep {
 
     #[inline(always)]
     pub fn forget_laps(&mut self) {
-        (self.key, self.lapped) = (Self::NEW.key, Self::NEW.lapped);
+        (self.key, self.lapped) = (Self::new().key, Self::new().lapped);
     }
 
     /// Has the team `look` under the next leaf while it holds the lock, if there is a leaf and it
@@ -118,7 +124,8 @@ impl Sweep {
             summary.0.launch_scale(),
             summary.1.is(Tree::Holes),
         );
-        let is_jumping = spread != 0 && u32::from(self.jumps) < policy::MOST_JUMPS;
+        let is_jumping =
+            spread != 0 && u32::from(self.jumps) < policy::most_jumps(summary.1.leaves());
         let leaf = if is_jumping {
             self.jump(team, summary, fit, spread)
         } else {
@@ -137,7 +144,14 @@ impl Sweep {
         if held != LOCKED {
             // Passes the leader's acquire on, and then every lane's writes to its release.
             team.sync();
-            visit = look(leaf);
+            visit = if Key(held) < key {
+                Visit {
+                    left: Key(held),
+                    next: Some(leaf + 1),
+                }
+            } else {
+                look(leaf)
+            };
             team.sync();
             if team.lane() == team.leader() {
                 summary.lower_node(0, leaf, Key(held), visit.left);
@@ -186,7 +200,13 @@ impl Sweep {
         spread: u32,
     ) -> u32 {
         self.jumps += 1;
-        let salt = u32::from(self.jumps) ^ summary.0.launch_id() << 6 ^ self.start << 16;
+        // A crowd would all choose the same few.
+        let fit = if self.collisions_in_a_row() < policy::SNUG_COLLISIONS {
+            fit
+        } else {
+            Fit::Any
+        };
+        let salt = u32::from(self.jumps) ^ summary.0.launch_id() << 9 ^ self.start << 16;
         let random = bits::scatter(bits::scatter(summary.0.seed()) ^ salt);
         let leaf = match summary.probe(team, Key(self.key.into()), fit, spread, random) {
             Probe::Leaf(leaf) => leaf,

@@ -1,0 +1,77 @@
+//! The queue that lets only so many teams search for room at once.
+//!
+//! More would mostly meet each other's locks, and their stacks would not fit the GPU's cache, which
+//! slows the teams that hold those locks. It guards nothing, and orders no memory.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::layout::bits::{Field, minus};
+use crate::layout::global;
+use crate::platform::team::{Team, Warp};
+use crate::platform::{Platform, Update};
+use crate::policy;
+
+/// The teams that are waiting or searching.
+const PRESENT: Field = Field::first(32);
+/// Those that have ever left. On top, so that it wraps without harm.
+const GONE: Field = PRESENT.then(32);
+
+/// A team's place in the queue.
+pub(super) struct Place<P> {
+    team: Warp<P>,
+    /// How many teams had to leave before this one might search.
+    ahead: u32,
+    /// How many will then have gone. Only the leader knows.
+    due: u32,
+}
+
+impl<P: Platform> Place<P> {
+    #[inline(always)]
+    fn speaks_for(team: Warp<P>) -> bool {
+        (team.lane() == team.leader()) & (team.lanes().count() >= policy::QUEUED_LANES)
+    }
+
+    #[inline(always)]
+    pub fn take(team: Warp<P>) -> Self {
+        let mut before = 0;
+        if Self::speaks_for(team) {
+            before = team
+                .0
+                .fetch(global::QUEUE, Update::Add(PRESENT.of(1)), Relaxed);
+        }
+        let searchers = policy::most_searchers(team.0.descriptor().geometry.pages);
+        let ahead = (team.max(PRESENT.get(before)) + 1).saturating_sub(searchers);
+        Self {
+            team,
+            ahead,
+            due: GONE.get(before).wrapping_add(ahead),
+        }
+    }
+
+    /// Whether the team found too many others there.
+    #[inline(always)]
+    pub fn is_behind(&self) -> bool {
+        self.ahead != 0
+    }
+
+    /// Returns once enough teams have left. Those that search wait for nobody in the queue.
+    #[inline(always)]
+    pub fn wait(&self) {
+        let (platform, mut ahead) = (self.team.0, self.ahead);
+        while ahead != 0 {
+            platform.sleep(policy::queue_nanoseconds(ahead));
+            ahead = self.team.by_leader(|| {
+                let gone = GONE.get(platform.load(global::QUEUE, Relaxed));
+                (self.due.wrapping_sub(gone) as i32).max(0) as u32
+            });
+        }
+    }
+
+    #[inline(always)]
+    pub fn leave(self) {
+        if Self::speaks_for(self.team) {
+            let change = GONE.of(1).wrapping_add(minus(PRESENT.of(1)));
+            self.team.0.post(global::QUEUE, Update::Add(change));
+        }
+    }
+}

@@ -55,11 +55,11 @@ unsafe fn fill_strided(
     end: usize,
     step: usize,
 ) {
-    // SAFETY: every index is below `end`.
     let load = |index| {
         if from.is_null() {
             Grain::zeroed()
         } else {
+            // SAFETY: every index is below `end`.
             unsafe { from.add(index).read() }
         }
     };

@@ -54,6 +54,8 @@ impl Metadata<'_> {
             "no claim is under way",
             0,
         )?;
+        let searchers = self.word(global::QUEUE) as u32;
+        ensure(searchers == 0, "no search is under way", 0)?;
         let (mut sums, mut page) = (Sums::default(), Page(0));
         while page.0 < self.geometry.pages {
             let entry = self.entry(page);

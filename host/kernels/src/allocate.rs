@@ -1,4 +1,4 @@
-//! Kernels that allocate and free blocks for the host.
+//! The kernel that allocates blocks for the host.
 
 use warpheap_device::internal::{GRAIN, Gpu, Heap};
 
@@ -16,16 +16,5 @@ pub unsafe extern "ptx-kernel" fn warpheap_allocate_each(
     if index < count {
         // SAFETY: each element has one thread.
         unsafe { *blocks.add(index) = Heap::new(Gpu).allocate(*sizes.add(index), GRAIN as usize) };
-    }
-}
-
-/// # Safety
-/// `blocks` has `count` elements, and those that are live blocks are the caller's to free.
-#[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn warpheap_free_each(blocks: *const *mut u8, count: usize) {
-    let index = thread_index();
-    if index < count {
-        // SAFETY: the caller's contract.
-        unsafe { Heap::new(Gpu).free(*blocks.add(index)) };
     }
 }

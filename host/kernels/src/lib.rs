@@ -6,6 +6,7 @@
     any(
         feature = "allocate",
         feature = "audit",
+        feature = "free",
         feature = "inspect",
         feature = "takeover",
         feature = "trim"
@@ -18,6 +19,8 @@
 mod allocate;
 #[cfg(feature = "audit")]
 mod audit;
+#[cfg(feature = "free")]
+mod free;
 #[cfg(feature = "inspect")]
 mod inspect;
 #[cfg(feature = "inspect")]
@@ -33,6 +36,7 @@ use core::arch::nvptx;
 #[cfg(any(
     feature = "allocate",
     feature = "audit",
+    feature = "free",
     feature = "inspect",
     feature = "trim"
 ))]

@@ -18,6 +18,7 @@ use crate::internal::{Origin, new_epoch};
 
 const INSPECT_PTX: &str = include_str!("../../../ptx/inspect.ptx");
 const ALLOCATE_PTX: &str = include_str!("../../../ptx/allocate.ptx");
+const FREE_PTX: &str = include_str!("../../../ptx/free.ptx");
 const AUDIT_PTX: &str = include_str!("../../../ptx/audit.ptx");
 const TRIM_PTX: &str = include_str!("../../../ptx/trim.ptx");
 const BLOCK_THREADS: u32 = 128;
@@ -61,6 +62,7 @@ pub(in crate::cuda) struct StreamQueue {
 struct Modules {
     inspect: Option<Module>,
     allocate: Option<Module>,
+    free: Option<Module>,
     audit: Option<Module>,
     trim: Option<Module>,
 }
@@ -145,7 +147,7 @@ impl StreamQueue {
                 ALLOCATE_PTX,
                 "warpheap_allocate_each",
             ),
-            Kernel::FreeEach => (&mut modules.allocate, ALLOCATE_PTX, "warpheap_free_each"),
+            Kernel::FreeEach => (&mut modules.free, FREE_PTX, "warpheap_free_each"),
             Kernel::Audit => (&mut modules.audit, AUDIT_PTX, "warpheap_audit"),
             Kernel::DrainCursors => (&mut modules.trim, TRIM_PTX, "warpheap_drain_cursors"),
             Kernel::GiveBack => (&mut modules.trim, TRIM_PTX, "warpheap_give_back"),

@@ -9,7 +9,7 @@ const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/routes_kernels.im
 const ROUTES: usize = SQUARES * SQUARES;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let heap = Heap::builder(1 << 30).build()?;
+    let heap = Heap::growing().build()?;
     let context = CudaContext::new(heap.device() as usize)?;
     let module = context.load_module(Ptx::from_binary(IMAGE.into()))?;
     heap.attach_cudarc(&module)?;

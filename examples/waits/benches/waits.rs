@@ -67,8 +67,8 @@ fn main() -> Result {
     let plain = DeviceBuffer::from_slice(&packed.values)?;
     let mut plain_to = packed.values.clone();
     println!(
-        "{ROWS} rows of {} MB in all",
-        size_of_val(&*plain_to) / 1_000_000
+        "{ROWS} rows of {:.0} MB in all",
+        size_of_val(&*plain_to) as f64 / 1e6
     );
     let mut worst: f64 = 0.0;
     for is_new in [true, false] {

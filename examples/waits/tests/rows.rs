@@ -13,6 +13,7 @@ fn rows_are_packed_on_every_kind_of_heap() -> Result {
     for (backing, options) in [
         (Backing::CudaHeap, Options::empty()),
         (Backing::Buffer, Options::CHECKED),
+        (Backing::Growing, Options::empty()),
     ] {
         let builder = Heap::builder(256 << 20).backing(backing);
         let heap = builder.options(options).build()?;

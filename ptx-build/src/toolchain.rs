@@ -175,7 +175,8 @@ pub fn isolated_cargo() -> Command {
     cargo.env("RUSTC_BOOTSTRAP", "1");
     // The output is read, and shown inside an error or a warning.
     cargo.env("CARGO_TERM_COLOR", "never");
-    cargo.arg("--quiet");
+    // As a variable, since the flag does not reach `cargo clippy`.
+    cargo.env("CARGO_TERM_QUIET", "true");
     if cargo_has_flag("--offline") {
         cargo.env("CARGO_NET_OFFLINE", "true");
     }

@@ -94,6 +94,10 @@ fn shows_warnings_and_lints(host: &Host) {
         .cargo("clippy -- -D clippy::needless_return", &[])
         .unwrap_err();
     assert!(log.contains("unneeded `return`"), "{log}");
+    host.add_to_kernel("");
+    let [_, log] = host.cargo("clippy", &[]).unwrap();
+    assert!(!log.contains("warning: host@0.0.0: warning: `"), "{log}");
+    assert_eq!(log.matches("Finished").count(), 1, "{log}");
 }
 
 fn names_bad_gpus(host: &Host) {

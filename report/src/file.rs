@@ -99,6 +99,9 @@ pub fn load(path: &Path) -> Result<Series, Error> {
             series.check().map_err(damaged)?;
             Ok(series)
         }
+        Err(_) if looks_like_one && text.trim_start().find('{') > Some(0) => {
+            Err(damaged("it has other text before its opening brace".into()))
+        }
         Err(_) if !looks_like_one || !text.trim_start().starts_with('{') && !text.is_empty() => {
             Err(Error::Foreign { path })
         }

@@ -3,7 +3,7 @@
 //! A field's name and meaning are for ever. Those with a default came with version 2.
 
 use serde::{Deserialize, Serialize};
-use warpheap_device::internal::Census;
+use warpheap_device::internal::{self as device, Census};
 use warpheap_host::{Options, Snapshot, internal};
 
 use crate::map::{self, Cells};
@@ -11,6 +11,7 @@ use crate::map::{self, Cells};
 /// What is the same in all of a recording's snapshots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dimensions {
+    /// For a growing heap, these two are its ceiling's.
     pub size_bytes: u64,
     pub capacity_bytes: u64,
     pub page_bytes: u64,
@@ -19,6 +20,17 @@ pub struct Dimensions {
     /// For the frames that have none of their own.
     pub pages_per_cell: u64,
     pub counted: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub growing: bool,
+}
+
+/// Why a growing heap could not grow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Denial {
+    Ceiling,
+    DeviceFull,
+    Unanswered,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,9 +56,16 @@ pub struct Frame {
     /// The size of the latest refusal since the frame before, if that was above every class.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latest_refused_bytes: Option<u64>,
+    /// The device memory that a growing heap has taken, metadata included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mapped_bytes: Option<u64>,
+    /// Only if there were refusals since the frame before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub denial: Option<Denial>,
     /// Smallest first.
     pub classes: Vec<Row>,
-    /// With this, the map ends at the last used page. Without, it covers the heap.
+    /// With this, the map ends at the last page that is used or, in a growing heap, mapped.
+    /// Without, it covers the heap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages_per_cell: Option<u64>,
     pub map: Vec<Cells>,
@@ -71,13 +90,18 @@ pub struct Row {
 impl Dimensions {
     pub fn of(snapshot: &Snapshot) -> Self {
         let (origin, _) = internal::parts_of(snapshot);
+        let growing = snapshot.stats().mapped_bytes.is_some();
         Self {
             size_bytes: origin.heap_bytes,
-            capacity_bytes: snapshot.stats().capacity_bytes,
+            capacity_bytes: match growing {
+                true => origin.geometry.span(),
+                false => snapshot.stats().capacity_bytes,
+            },
             page_bytes: origin.geometry.page_bytes(),
             pages: origin.geometry.pages().into(),
             pages_per_cell: Census::pages_per_group(origin.geometry.pages()).into(),
             counted: origin.options.contains(Options::COUNTED),
+            growing,
         }
     }
 }
@@ -123,6 +147,12 @@ impl Frame {
             misuses: census.misuses(words),
             bad_alignment: latest.is_some_and(|refusal| !refusal.align.is_power_of_two()),
             latest_refused_bytes: latest_bytes.filter(|&size| size > geometry.class_limit().into()),
+            mapped_bytes: stats.mapped_bytes,
+            denial: census.denial(words).map(|denial| match denial {
+                device::Denial::Ceiling => Denial::Ceiling,
+                device::Denial::DeviceFull => Denial::DeviceFull,
+                device::Denial::Unanswered => Denial::Unanswered,
+            }),
             classes: classes.collect(),
             pages_per_cell: Some(pages_per_cell.into()),
             map,
@@ -180,6 +210,7 @@ impl Frame {
     pub fn absorb(&mut self, earlier: &Self) {
         self.misuses = self.misuses.saturating_add(earlier.misuses);
         self.bad_alignment |= earlier.bad_alignment;
+        self.denial = self.denial.or(earlier.denial);
         self.latest_refused_bytes = self.latest_refused_bytes.or(earlier.latest_refused_bytes);
         for old in earlier
             .classes

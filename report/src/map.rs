@@ -11,15 +11,17 @@ pub struct Cells(pub u32, pub Cell);
 /// largest size class there. A size of 0 is above every class.
 pub type Cell = [u32; 6];
 
-/// The pages in each cell, and the cells from the first page to the last that is used.
+/// The pages in each cell, and the cells from the first page to the last that is used or, in a
+/// growing heap, mapped.
 pub fn of(census: Census, words: &[u64]) -> (u32, Vec<Cells>) {
-    let mut end = census.0.pages();
+    let (mut end, grows) = (census.0.pages(), census.mapped_bytes(words).is_some());
+    let is_shown = |group: &PageGroup| group.used_pages != 0 || grows && group.free_pages != 0;
     loop {
         let length = Census::pages_per_group(end);
         let group = |index| census.group(words, index * length..(index + 1) * length);
         let mut groups: Vec<_> = (0..end.div_ceil(length)).map(group).collect();
-        let last_used = groups.iter().rposition(|group| group.used_pages != 0);
-        groups.truncate(last_used.map_or(0, |index| index + 1));
+        let last = groups.iter().rposition(is_shown);
+        groups.truncate(last.map_or(0, |index| index + 1));
         end = end.min(groups.len() as u32 * length);
         if Census::pages_per_group(end) == length {
             let cells: Vec<_> = groups.iter().map(|group| cell(census, group)).collect();

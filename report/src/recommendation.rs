@@ -3,8 +3,9 @@
 use serde::Serialize;
 use warpheap_host::{MAX_HEAP_BYTES, estimate_heap_size};
 
-use crate::frame::Frame;
+use crate::frame::{Denial, Frame};
 use crate::recording::Series;
+use crate::stop::Cause;
 use crate::words::exact_bytes;
 
 /// A kernel that stops at its first refusal tells nothing of the rest of its need.
@@ -58,7 +59,12 @@ impl Recommendation {
     pub fn next_try(self, series: &Series) -> String {
         match self.bytes {
             Some(size) if self.exceeds(series.heap.size_bytes) => format!(
-                "Try a heap of {}, which is a guess, and record again.",
+                "Try a {} of {}, which is a guess, and record again.",
+                if series.heap.growing {
+                    "ceiling"
+                } else {
+                    "heap"
+                },
                 exact_bytes(size)
             ),
             _ => "No heap would hold all that was asked for, so ask for less at a time.".into(),
@@ -70,6 +76,10 @@ impl Recommendation {
             return "more than any heap has".into();
         };
         match self.basis {
+            Basis::Counted if series.heap.growing => format!("none, or {size} for a fixed heap"),
+            Basis::UpperBound if series.heap.growing => {
+                format!("none, or at most {size} for a fixed heap")
+            }
             Basis::Counted => size,
             Basis::UpperBound => format!("at most {size} (not counted)"),
             Basis::Guess if series.failed_requests() != 0 => {
@@ -87,5 +97,9 @@ fn past_stop(series: &Series) -> Option<u64> {
         return Some(0);
     };
     let least = estimate_heap_size([(refusal.live_bytes, 1), (refusal.request_bytes, 1)]).ok()?;
-    Some(least.max((GROWTH_AFTER_A_STOP * series.heap.size_bytes).min(MAX_HEAP_BYTES)))
+    let reached = match refusal.cause {
+        Cause::Denied(Denial::DeviceFull | Denial::Unanswered) => refusal.live_bytes,
+        _ => series.heap.size_bytes,
+    };
+    Some(least.max((GROWTH_AFTER_A_STOP * reached).min(MAX_HEAP_BYTES)))
 }

@@ -249,6 +249,7 @@ impl Seen {
         });
         let is_refused = frame.failed_requests() != 0;
         frame.bad_alignment &= is_refused;
+        frame.denial.take_if(|_| !is_refused);
         frame.latest_refused_bytes.take_if(|_| !is_refused);
     }
 }
@@ -261,6 +262,7 @@ fn thin(frames: &mut Vec<Frame>) {
     let kept = [
         first_highest(&|frame| frame.total(|row| row.live_bytes + row.idle_bytes)),
         first_highest(&|frame| frame.peak_bytes),
+        first_highest(&|frame| frame.mapped_bytes.unwrap_or(0)),
         first_highest(&|frame| frame.recommended_heap_bytes.unwrap_or(u64::MAX)),
         frames.iter().position(|frame| frame.failed_requests() != 0),
     ];

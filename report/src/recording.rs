@@ -70,6 +70,12 @@ impl Series {
         peaks.max().unwrap_or(0)
     }
 
+    /// The most that a snapshot of a growing heap saw.
+    pub fn most_mapped_bytes(&self) -> Option<u64> {
+        let mapped = self.snapshots.iter().filter_map(|frame| frame.mapped_bytes);
+        mapped.max()
+    }
+
     /// The refusal at which a run stopped may be one that a frame has counted.
     pub fn failed_requests(&self) -> u64 {
         let at_stop = self.stop.as_ref().is_some_and(|it| it.refusal.is_some());

@@ -34,6 +34,7 @@ struct Summary<'a> {
     heap_bytes: u64,
     capacity_bytes: u64,
     counted: bool,
+    growing: bool,
     peak_bytes: u64,
     recommended_heap_bytes: Option<u64>,
     recommended_heap_basis: Basis,
@@ -50,6 +51,7 @@ struct Moment<'a> {
     live_bytes: u64,
     idle_bytes: u64,
     free_bytes: u64,
+    mapped_bytes: Option<u64>,
     largest_free_block: u64,
     failed_requests: u64,
     classes: Vec<Class>,
@@ -80,6 +82,7 @@ impl<'a> Moment<'a> {
             live_bytes: frame.live_bytes(),
             idle_bytes: frame.idle_bytes(),
             free_bytes: frame.free_bytes,
+            mapped_bytes: frame.mapped_bytes,
             largest_free_block: frame.largest_free_block,
             failed_requests: frame.failed_requests(),
             classes: classes.collect(),
@@ -92,7 +95,7 @@ impl<'a> Moment<'a> {
 struct Page<'a> {
     series: &'a Series,
     findings: &'a [Finding],
-    figures: [(&'static str, String); 6],
+    figures: Vec<(&'static str, String)>,
 }
 
 impl<'a> Report<'a> {
@@ -104,6 +107,7 @@ impl<'a> Report<'a> {
             heap_bytes: series.heap.size_bytes,
             capacity_bytes: series.heap.capacity_bytes,
             counted: series.heap.counted,
+            growing: series.heap.growing,
             peak_bytes: series.peak_bytes(),
             recommended_heap_bytes: recommended.bytes,
             recommended_heap_basis: recommended.basis,
@@ -140,7 +144,7 @@ impl<'a> Report<'a> {
         file::replace(path.as_ref(), |out| page.write_into(out))
     }
 
-    fn figures(&self) -> [(&'static str, String); 6] {
+    fn figures(&self) -> Vec<(&'static str, String)> {
         let (summary, last) = (&self.summary, self.series.last());
         let refused = summary.failed_requests.separate_with_commas();
         let refused = match self.series.stop {
@@ -157,16 +161,25 @@ impl<'a> Report<'a> {
                 taken.separate_with_commas()
             ),
         };
-        [
-            ("Heap", exact_bytes(summary.heap_bytes)),
-            (
-                "High-water mark",
-                format!(
-                    "{} ({})",
-                    bytes(peak),
-                    percent(peak, summary.capacity_bytes)
+        let size = exact_bytes(summary.heap_bytes);
+        let mut figures = match self.series.most_mapped_bytes().zip(last.mapped_bytes) {
+            Some((most, at_end)) => vec![
+                ("Heap", format!("grows, up to {size}")),
+                (
+                    "Mapped",
+                    format!("{} at most, {} at the end", bytes(most), bytes(at_end)),
                 ),
-            ),
+                ("High-water mark", bytes(peak)),
+            ],
+            None => {
+                let share = percent(peak, summary.capacity_bytes);
+                vec![
+                    ("Heap", size),
+                    ("High-water mark", format!("{} ({share})", bytes(peak))),
+                ]
+            }
+        };
+        figures.extend([
             ("Recommended size", self.recommended.figure(self.series)),
             ("Refused requests", refused),
             (
@@ -174,7 +187,8 @@ impl<'a> Report<'a> {
                 format!("{} in {live_blocks}", bytes(last.live_bytes())),
             ),
             ("Snapshots", snapshots),
-        ]
+        ]);
+        figures
     }
 }
 
@@ -200,9 +214,8 @@ impl fmt::Display for Report<'_> {
         for finding in &self.summary.findings {
             writeln!(f, "{}\n", finding.text)?;
         }
-        let lines = self
-            .figures()
-            .map(|(name, value)| format!("{name:18}{value}"));
+        let line = |(name, value)| format!("{name:18}{value}");
+        let lines: Vec<_> = self.figures().into_iter().map(line).collect();
         f.write_str(&lines.join("\n"))
     }
 }

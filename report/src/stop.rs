@@ -6,6 +6,8 @@ use std::iter;
 use serde::{Deserialize, Serialize};
 use warpheap_host as host;
 
+use crate::frame::Denial;
+
 /// A longer reason is cut, in bytes.
 pub const LONGEST_REASON: usize = 4096;
 
@@ -21,7 +23,7 @@ pub struct Stop {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub request_bytes: u64,
-    /// What was neither free nor idle at that moment.
+    /// About what was live at that moment.
     pub live_bytes: u64,
     pub cause: Cause,
     pub block: [u32; 3],
@@ -35,6 +37,7 @@ pub enum Cause {
     TooLarge,
     Full,
     Fragmented,
+    Denied(Denial),
 }
 
 impl Stop {
@@ -85,6 +88,9 @@ impl Refusal {
             host::Cause::TooLarge => Cause::TooLarge,
             host::Cause::Full => Cause::Full,
             host::Cause::Fragmented => Cause::Fragmented,
+            host::Cause::Ceiling => Cause::Denied(Denial::Ceiling),
+            host::Cause::DeviceFull => Cause::Denied(Denial::DeviceFull),
+            host::Cause::HostUnresponsive => Cause::Denied(Denial::Unanswered),
             _ => return None,
         };
         let unused = refusal.free_bytes + refusal.idle_bytes;

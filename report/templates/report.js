@@ -6,9 +6,10 @@
  * @typedef {[free: number, used: number, percent: number, smallest: number, typical: number,
  *   largest: number]} Cell
  * @typedef {{label: string, number: number, run: number, free_bytes: number, peak_bytes: number,
- *   largest_free_block: number, classes: Row[], pages_per_cell?: number,
+ *   largest_free_block: number, classes: Row[], pages_per_cell?: number, mapped_bytes?: number,
  *   map: [count: number, cell: Cell][]}} Frame
- * @typedef {{capacity_bytes: number, page_bytes: number, pages: number, pages_per_cell: number}} Heap
+ * @typedef {{capacity_bytes: number, page_bytes: number, pages: number, pages_per_cell: number,
+ *   growing?: boolean}} Heap
  * @typedef {{first: number, end: number, cell?: Cell}} Square A range of pages. One with no cell
  *   stands for a longer stretch with no live block.
  */
@@ -60,6 +61,7 @@ function totals(frame) {
     `${bytes(total(frame, "live_bytes"))} live`,
     `${bytes(total(frame, "idle_bytes"))} idle`,
     `${bytes(frame.free_bytes)} free`,
+    ...(frame.mapped_bytes ? [`${bytes(frame.mapped_bytes)} mapped`] : []),
     `largest free block ${bytes(frame.largest_free_block)}`,
     `high-water mark ${bytes(frame.peak_bytes)}`,
     ...(refused ? [`${grouped(refused)} refused`] : []),
@@ -74,12 +76,12 @@ const MOST_PEAK_RATIO = 4;
 
 /** The bytes between two lines of the grid, and at the top of the chart. */
 function chartScale() {
-  const used = Math.max(...snapshots.map(usedBytes));
+  const used = Math.max(...snapshots.map((frame) => frame.mapped_bytes ?? usedBytes(frame)));
   const peak = Math.max(...snapshots.map((frame) => frame.peak_bytes));
   const most = used && peak > MOST_PEAK_RATIO * used ? used : Math.max(used, peak);
   const step = 2 ** Math.ceil(Math.log2((most || heap.capacity_bytes) / 5));
   const top = (Math.floor((most || heap.capacity_bytes) / step) + 1) * step;
-  return { step, top: Math.min(top, heap.capacity_bytes) };
+  return { step, top: Math.min(top, Math.max(most, heap.capacity_bytes)) };
 }
 
 /**
@@ -142,12 +144,15 @@ function drawChart() {
   });
   chart.setAttribute("viewBox", `0 0 ${right} ${PLOT.height}`);
   chart.replaceChildren(
-    area("free", () => heap.capacity_bytes),
+    area("free", (frame) =>
+      heap.growing ? usedBytes(frame) + frame.free_bytes : heap.capacity_bytes,
+    ),
     ...grid.flat(),
     area("idle", usedBytes),
     area("live", (frame) => total(frame, "live_bytes")),
     line("largest", (frame) => frame.largest_free_block),
     line("peak", (frame) => frame.peak_bytes),
+    ...(heap.growing ? [line("mapped", (frame) => frame.mapped_bytes ?? 0)] : []),
     ...marks.flat(),
     shape("text", { x: 0, y: baseline }, "snapshot"),
     path("now", `M${x(shown.index + 0.5)},${PLOT.top}V${PLOT.bottom + 5}`),
@@ -169,6 +174,8 @@ const BANDS = [
 const SPARSE_BELOW_ONE_IN = 4;
 /** With at most this many squares there is room for large ones. */
 const FEW_SQUARES = 160;
+const FOLDED = heap.growing ? "that is not mapped" : "with no live block";
+const FOREIGN = heap.growing ? "not mapped" : "not the heap's, or changing hands";
 
 /** @param {number | null} size */
 const colourOf = (size) => BANDS.find((band) => (size || Infinity) <= band.most)?.colour ?? "";
@@ -179,7 +186,8 @@ const cellPages = (frame) => frame.pages_per_cell ?? heap.pages_per_cell;
 /** @param {Frame} frame */
 function squaresOf(frame) {
   const cells = frame.map.flatMap(([count, cell]) => Array.from(Array(count), () => cell));
-  const isSparse = SPARSE_BELOW_ONE_IN * cells.filter(([, used]) => used).length < cells.length;
+  const isSparse =
+    !heap.growing && SPARSE_BELOW_ONE_IN * cells.filter(([, used]) => used).length < cells.length;
   /** @type {Square[]} */
   const squares = [];
   /** @type {(end: number, cell?: Cell) => void} */
@@ -215,6 +223,7 @@ function drawMap(frame) {
     // One live block among a thousand pages must still show.
     const least = used ? "3px" : "0px";
     node.classList.toggle("used", used > 0);
+    node.classList.toggle("unmapped", used + free === 0);
     node.style.setProperty("--tone", colourOf(typical));
     node.style.setProperty("--solid", `max(${least}, ${height((used * percent) / 100)})`);
     node.style.setProperty("--used", height(used));
@@ -224,11 +233,12 @@ function drawMap(frame) {
   map.classList.toggle("few", squares.length <= FEW_SQUARES);
   map.replaceChildren(...nodes);
   element("map-scale").textContent = [
-    fullest && `Each square is ${bytes(length * heap.page_bytes)}, in address order,`,
-    fullest &&
+    frame.map.length && `Each square is ${bytes(length * heap.page_bytes)}, in address order,`,
+    frame.map.length &&
       "coloured by its typical block size. Its solid part is live, and its pale part idle.",
     whole < length && `Its whole height stands for ${bytes(whole * heap.page_bytes)} in use.`,
-    squares.some((it) => !it.cell) && "A hatched square is a stretch with no live block.",
+    heap.growing && "An outline is not mapped.",
+    squares.some((it) => !it.cell) && `A hatched square is a stretch ${FOLDED}.`,
   ]
     .filter(Boolean)
     .join(" ");
@@ -241,14 +251,14 @@ function describe({ first, end, cell }) {
   const place =
     pages > 1 ? `Pages ${grouped(first)}–${grouped(end - 1)}` : `Page ${grouped(first)}`;
   const start = `${place}, at ${bytes(first * heap.page_bytes)}`;
-  if (!cell) return `${start}: ${bytes(pages * heap.page_bytes)} with no live block`;
+  if (!cell) return `${start}: ${bytes(pages * heap.page_bytes)} ${FOLDED}`;
   const [free, used, percent, smallest, , largest] = cell;
   const sizes = [...new Set([smallest, largest])].map(className).join(" to ");
   const foreign = pages - used - free;
   const parts = [
     used && `${grouped(used)} in use, ${percent}% full, with blocks of ${sizes}`,
     free && `${grouped(free)} free`,
-    foreign > 0 && `${grouped(foreign)} not the heap's, or changing hands`,
+    foreign > 0 && `${grouped(foreign)} ${FOREIGN}`,
   ];
   return `${start}: ${parts.filter(Boolean).join(" · ")}`;
 }

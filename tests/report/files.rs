@@ -121,6 +121,16 @@ fn other_files_are_foreign() {
 }
 
 #[test]
+fn text_around_a_recording_is_named() {
+    let error = load(format!("```json\n{VERSION_1}```")).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .ends_with("other text before its opening brace")
+    );
+}
+
+#[test]
 fn a_newer_file_is_named_whatever_it_holds() {
     let error = load(r#"{"format": "warpheap-recording", "version": 3, "heap": 5}"#).unwrap_err();
     assert!(

@@ -5,7 +5,7 @@
 use std::iter;
 
 use warpheap_device::Options;
-use warpheap_device::internal::{Class, ClassCount, GRAIN, Geometry};
+use warpheap_device::internal::{Class, ClassCount, Denial, GRAIN, Geometry};
 
 use super::Snapshot;
 use crate::{Error, MAX_HEAP_BYTES, MIN_HEAP_BYTES};
@@ -157,7 +157,11 @@ fn guess(snapshot: &Snapshot, refused: &[(Option<u64>, u64)]) -> Option<u64> {
         0 => largest,
         mean => mean.min(largest),
     };
-    let least = (origin.heap_bytes as f64 * LEAST_GROWTH) as u64;
+    let reached = match (census.denial(words), census.mapped_bytes(words)) {
+        (Some(Denial::DeviceFull | Denial::Unanswered), Some(mapped)) => mapped,
+        _ => origin.heap_bytes,
+    };
+    let least = (reached as f64 * LEAST_GROWTH) as u64;
     let least = least.clamp(MIN_HEAP_BYTES, MAX_HEAP_BYTES);
     let alone = smallest_heap(vec![Demand::new(largest, 1.0)], least);
     let demand =

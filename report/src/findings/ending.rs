@@ -1,6 +1,6 @@
 //! How a run ended: in a stop, or with no fault that the recording shows.
 
-use super::{Finding, Kind};
+use super::{Finding, Kind, growth};
 use crate::recommendation::{Basis, Recommendation};
 use crate::recording::Series;
 use crate::stop::{Cause, Refusal};
@@ -17,26 +17,39 @@ pub fn stop(series: &Series, recommended: Recommendation) -> Option<Finding> {
     let stopped = format!("stopped after {}{reason}", moment(series, frame));
     let text = match &stop.refusal {
         None => format!("The run {stopped}. The figures cover only the work before that."),
-        Some(refusal) => format!(
-            "Out of memory: thread {:?} of block {:?} was refused {}, {}. The run {stopped}. {}",
-            refusal.thread,
-            refusal.block,
-            bytes(refusal.request_bytes),
-            circumstances(series, refusal),
-            recommended.next_try(series),
-        ),
+        Some(refusal) => {
+            let (circumstances, advice) = explain(series, refusal, recommended);
+            format!(
+                "Out of memory: thread {:?} of block {:?} was refused {}, {circumstances}. \
+                 The run {stopped}. {advice}",
+                refusal.thread,
+                refusal.block,
+                bytes(refusal.request_bytes),
+            )
+        }
     };
     Some(Finding::new(Kind::Stopped, frame, text))
 }
 
-fn circumstances(series: &Series, refusal: &Refusal) -> String {
-    let heap = format!("the heap of {}", exact_bytes(series.heap.size_bytes));
+fn explain(series: &Series, refusal: &Refusal, recommended: Recommendation) -> (String, String) {
+    let size = exact_bytes(series.heap.size_bytes);
+    let heap = match series.heap.growing {
+        true => format!("the heap, whose ceiling is {size},"),
+        false => format!("the heap of {size}"),
+    };
     let full = percent(refusal.live_bytes, series.heap.capacity_bytes);
-    match refusal.cause {
+    let circumstances = match refusal.cause {
+        Cause::Denied(denial) if let Some((reason, advice)) = growth::obstacle(denial) => {
+            return (
+                format!("and the heap could not grow, since {reason}"),
+                advice.into(),
+            );
+        }
         Cause::TooLarge => format!("for which {heap} has no room even when empty"),
-        Cause::Full => format!("with {heap} {full} full"),
+        Cause::Full | Cause::Denied(_) => format!("with {heap} {full} full"),
         Cause::Fragmented => format!("with {heap} {full} full but fragmented"),
-    }
+    };
+    (circumstances, recommended.next_try(series))
 }
 
 /// It claims nothing of the time after the last snapshot, which a recording may not show.
@@ -62,6 +75,9 @@ pub fn without_fault(series: &Series, recommended: Recommendation) -> Finding {
 }
 
 fn size(series: &Series, recommended: Recommendation) -> String {
+    if let Some(most_mapped) = series.most_mapped_bytes() {
+        return growth::size(series, most_mapped);
+    }
     let heap = exact_bytes(series.heap.size_bytes);
     let smaller = recommended
         .bytes

@@ -7,6 +7,10 @@ use crate::recommendation::Recommendation;
 use crate::recording::Series;
 use crate::words::{bytes, moment, sizes};
 
+/// A growing heap's waste is set against what it has mapped, or this if that is less: each size in
+/// use leaves a few pages idle, which is much of a young heap and little of a device.
+const LEAST_JUDGED_BYTES: u64 = 1 << 30;
+
 /// Which blocks cut up the unused memory, and what to do about it.
 pub fn scattering(
     heap: &Dimensions,
@@ -15,6 +19,7 @@ pub fn scattering(
 ) -> (String, String) {
     let (rows, idle) = (&frame.classes, frame.idle_bytes());
     let advice = |first: &str, second: &str| match recommended.exceeds(heap.size_bytes) {
+        true if heap.growing => format!("{first}, {second}, or raise the ceiling."),
         true => format!("{first}, {second}, or use a larger heap."),
         false => format!("{first}, or {second}."),
     };
@@ -59,8 +64,12 @@ pub fn waste(
     leftover: Option<&Leftover>,
     recommended: Recommendation,
 ) -> Option<Finding> {
-    let capacity = series.heap.capacity_bytes;
+    let heap = &series.heap;
     let is_wasteful = |frame: &Frame, later: &[Frame]| {
+        let mapped = frame
+            .mapped_bytes
+            .map(|bytes| bytes.max(LEAST_JUDGED_BYTES));
+        let capacity = mapped.map_or(heap.capacity_bytes, |it| it.min(heap.capacity_bytes));
         let (idle, free) = (frame.idle_bytes(), frame.free_bytes);
         let is_much =
             idle >= capacity / 4 || idle >= capacity / 20 && idle >= 4 * frame.live_bytes();
@@ -68,8 +77,10 @@ pub fn waste(
             let added = later.live_bytes().saturating_sub(frame.live_bytes());
             2 * added.min(idle.saturating_sub(later.idle_bytes())) >= idle
         };
-        let is_scattered =
-            later.is_empty() && free >= capacity / 4 && 20 * frame.longest_free_run_bytes < free;
+        let is_scattered = !heap.growing
+            && later.is_empty()
+            && free >= capacity / 4
+            && 20 * frame.longest_free_run_bytes < free;
         is_scattered || is_much && !later.iter().any(is_reused)
     };
     let frames = series.runs().flat_map(|run| {
@@ -77,7 +88,7 @@ pub fn waste(
         wasteful.map(|index| &run[index])
     });
     let frame = frames.max_by_key(|frame| frame.idle_bytes())?;
-    let (cause, advice) = scattering(&series.heap, frame, recommended);
+    let (cause, advice) = scattering(heap, frame, recommended);
     let stays = leftover.is_some_and(|left| {
         left.last.run == frame.run && left.last.idle_bytes() >= frame.idle_bytes()
     });

@@ -2,6 +2,7 @@
 
 mod ending;
 mod fragmentation;
+mod growth;
 mod leaks;
 mod refusals;
 
@@ -23,6 +24,7 @@ pub enum Kind {
     Leak,
     Fragmentation,
     TooSmall,
+    CouldNotGrow,
     Misuse,
     BadAlignment,
     PossibleLeak,
@@ -72,6 +74,7 @@ pub fn find(series: &Series, recommended: Recommendation) -> Vec<Finding> {
         ending::stop(series, recommended),
         steady,
         refusals::bad_alignment(series),
+        refusals::could_not_grow(series),
         refused_with_room,
         too_small,
         misuse(series),

@@ -1,7 +1,7 @@
 //! Why requests were refused.
 
 use super::fragmentation::scattering;
-use super::{Finding, Kind, LARGE};
+use super::{Finding, Kind, LARGE, growth};
 use crate::frame::{Dimensions, Frame, Row};
 use crate::recommendation::Recommendation;
 use crate::recording::Series;
@@ -31,6 +31,10 @@ impl<'a> Refused<'a> {
         all.filter(|it| it.frame.was_short())
     }
 
+    fn obstacle(&self) -> Option<(&'static str, &'static str)> {
+        self.frame.denial.and_then(growth::obstacle)
+    }
+
     /// A size that was refused, of this row's.
     fn request_bytes(&self, row: &Row) -> Option<u64> {
         (row.block_bytes.or(self.largest)).or(self.frame.latest_refused_bytes)
@@ -39,10 +43,13 @@ impl<'a> Refused<'a> {
     /// The classes that would still be refused, although enough is unused.
     fn blocked_classes(&self, heap: &Dimensions) -> Vec<Row> {
         let frame = self.frame;
+        // What a growing heap has not mapped cuts up its free pages too, but can be mapped.
+        let is_cut_up = !heap.growing || frame.live_bytes() != 0;
         let is_blocked = |row: &Row| {
             let size = self.request_bytes(row);
             let size = size.unwrap_or(frame.largest_refused_bytes);
-            row.failed_requests != 0
+            is_cut_up
+                && row.failed_requests != 0
                 && !row.has_room
                 && frame.longest_free_run_bytes < size
                 && frame.unused_bytes() >= size.max(heap.capacity_bytes / FULL_BELOW_ONE_IN)
@@ -91,9 +98,13 @@ impl<'a> Refused<'a> {
                 format!("with {peak} of its pages taken at the peak")
             }
         };
+        let size = exact_bytes(heap.size_bytes);
+        let verdict = match heap.growing {
+            true => format!("The heap's ceiling of {size} is too low"),
+            false => format!("The heap of {size} is too small"),
+        };
         let text = format!(
-            "The heap of {} is too small: {} before {}, {state}. {}",
-            exact_bytes(heap.size_bytes),
+            "{verdict}: {} before {}, {state}. {}",
             self.describe(&frame.classes),
             moment(series, frame),
             recommended.next_try(series),
@@ -104,13 +115,26 @@ impl<'a> Refused<'a> {
 
 /// What the refusals show of fragmentation, and of a heap that is too small.
 pub fn explain(series: &Series, recommended: Recommendation) -> (Option<Finding>, Option<Finding>) {
-    let (full, fragmented): (Vec<_>, Vec<_>) =
-        Refused::all_in(series).partition(|it| it.blocked_classes(&series.heap).is_empty());
+    let (full, fragmented): (Vec<_>, Vec<_>) = Refused::all_in(series)
+        .filter(|it| it.obstacle().is_none())
+        .partition(|it| it.blocked_classes(&series.heap).is_empty());
     let worst = fragmented.iter().max_by_key(|it| it.frame.unused_bytes());
     (
         worst.map(|it| it.fragmentation(series, recommended)),
         full.first().map(|it| it.too_small(series, recommended)),
     )
+}
+
+pub fn could_not_grow(series: &Series) -> Option<Finding> {
+    let (refused, (reason, advice)) =
+        Refused::all_in(series).find_map(|it| it.obstacle().map(|obstacle| (it, obstacle)))?;
+    let frame = refused.frame;
+    let text = format!(
+        "The heap could not grow: {} before {}, since {reason}. {advice}",
+        refused.describe(&frame.classes),
+        moment(series, frame),
+    );
+    Some(Finding::new(Kind::CouldNotGrow, frame, text))
 }
 
 /// The heap keeps the alignment of its latest refusal only, so the others' causes are unknown.

@@ -1,6 +1,6 @@
 //! Planted faults, and the report's first sentence.
 
-use crate::program::{KIB, MIB, Program, allocate, free, free_all_but_every, misalign};
+use crate::program::{KIB, MIB, Program, allocate, free, free_again, free_all_but_every, misalign};
 
 #[track_caller]
 fn assert_verdict(program: &mut Program, kind: &str, parts: &[&str]) {
@@ -179,7 +179,7 @@ fn a_double_free_is_not_passed_over() {
     let mut program = Program::new(MIB);
     let blocks = allocate(&program.heap, 2, 64);
     free(&program.heap, &blocks);
-    free(&program.heap, &blocks[..1]);
+    free_again(&program.heap, &blocks[..1]);
     program.record("end");
     assert_verdict(&mut program, "misuse", &["1 bad call"]);
 }

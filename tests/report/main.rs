@@ -6,6 +6,7 @@ mod command;
 mod endings;
 mod files;
 mod findings;
+mod growing;
 mod leaks;
 // Every ignored test of a build with CUDA is taken to the GPU machine.
 #[cfg(not(feature = "cuda"))]

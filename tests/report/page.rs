@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::browser::{Browser, Screen};
 use crate::files::{SPARSE_VERSION_1, load};
-use crate::program::{KIB, MIB, Program, allocate, allocate_mixed, free};
+use crate::growing::growing;
+use crate::program::{KIB, MIB, Program, allocate, allocate_mixed, free, free_again};
 
 fn open(program: &mut Program, screen: Screen) -> Browser {
     Browser::open(program.recorder.recording().unwrap(), screen)
@@ -23,7 +24,7 @@ fn two_faults() -> Program {
     program.record("step");
     free(&program.heap, &block);
     program.record("");
-    free(&program.heap, &block);
+    free_again(&program.heap, &block);
     (1..=128).for_each(|grains| drop(allocate(&program.heap, 10, 16 * grains)));
     program.record("step");
     program
@@ -243,4 +244,26 @@ fn a_page_of_mixed_sizes_shows_each_of_them() {
         browser.ask("texts('td:first-child')"),
         json!(["64 B", "128 B", "256 B"])
     );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_growing_heap_shows_what_is_mapped() {
+    let mut program = growing(64 << 30);
+    let blocks = allocate(&program.heap, 20, 1024 * KIB);
+    program.record("full");
+    free(&program.heap, &blocks[..19]);
+    program.heap.trim().unwrap();
+    program.record("trimmed");
+    let browser = &mut open(&mut program, Screen::Desktop);
+    assert_holds(
+        browser,
+        "box('#chart .mapped').height > box('#chart .live').height / 2",
+    );
+    assert_holds(browser, "all('#map .used').length == 16");
+    assert!(browser.text("#totals").contains("MiB mapped"));
+    browser.point_at("#map .unmapped");
+    assert!(browser.text("#details").ends_with(": 1 not mapped"));
+    browser.point_at("#map i:last-child");
+    assert!(browser.text("#details").ends_with("GiB that is not mapped"));
 }

@@ -27,8 +27,12 @@ impl Program {
     }
 
     pub fn with_options(bytes: u64, options: Options) -> Self {
+        Self::on(SimHeap::with_options(bytes, options))
+    }
+
+    pub fn on(heap: SimHeap) -> Self {
         let mut program = Self {
-            heap: SimHeap::with_options(bytes, options),
+            heap,
             recorder: Recorder::new(),
         };
         program.record("start");
@@ -67,10 +71,19 @@ pub fn allocate(heap: &SimHeap, count: u32, size: usize) -> Vec<*mut u8> {
 }
 
 pub fn free(heap: &SimHeap, blocks: &[*mut u8]) {
-    // SAFETY: the tests pass their own blocks, or ones that the heap is to turn away.
+    // SAFETY: the tests pass their own blocks.
     heap.launch(blocks.len() as u32, Schedule::calm(2), |thread| unsafe {
         thread.heap().free(blocks[thread.index()]);
     });
+}
+
+/// Frees blocks that are free already.
+pub fn free_again(heap: &SimHeap, blocks: &[*mut u8]) {
+    // SAFETY: the heap turns them away.
+    let outcome = heap.try_launch(blocks.len() as u32, Schedule::calm(2), |thread| unsafe {
+        thread.heap().free(blocks[thread.index()]);
+    });
+    assert!(outcome.unwrap_err().to_string().contains("double free"));
 }
 
 /// Frees all but every `period`th block, and returns those.

@@ -133,8 +133,12 @@ impl Program {
 
     /// The refusals, and the report's size.
     fn record(&self, bytes: u64, options: Options, schedule: u64) -> (u64, u64) {
-        let (heap, mut recorder) = (SimHeap::with_options(bytes, options), Recorder::new());
-        let refusals = self.run(&heap, schedule, || {
+        self.record_on(&SimHeap::with_options(bytes, options), schedule)
+    }
+
+    fn record_on(&self, heap: &SimHeap, schedule: u64) -> (u64, u64) {
+        let mut recorder = Recorder::new();
+        let refusals = self.run(heap, schedule, || {
             recorder.push("", &heap.snapshot()).unwrap()
         });
         let report = recorder.recording().unwrap().report();
@@ -175,6 +179,20 @@ fn a_program_fits_the_size_from_a_roomy_heap_on_other_schedules() {
         4 * generous <= sized,
         "{generous} of {sized} fit half their size"
     );
+}
+
+#[test]
+fn a_program_fits_the_size_from_a_growing_heap() {
+    for (seed, program) in programs(25) {
+        let ceiling = (4 * program.total_bytes()).clamp(512 * MIB, 32 << 30);
+        let (refusals, size) =
+            program.record_on(&SimHeap::growing(ceiling, Options::COUNTED), seed);
+        assert!(
+            refusals == 0 && program.fits(size, seed + 1),
+            "{} in {size} bytes",
+            program.name
+        );
+    }
 }
 
 #[test]

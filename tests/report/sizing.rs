@@ -11,7 +11,7 @@ use warpheap_kernels::Sizes;
 use warpheap_report::Recorder;
 use warpheap_sim::SimHeap;
 
-use crate::program::{KIB, MIB, Program, allocate, free, free_all_but_every};
+use crate::program::{KIB, MIB, Program, allocate, free, free_again, free_all_but_every};
 
 const THREADS: u32 = 4096;
 
@@ -232,7 +232,7 @@ fn a_second_free_is_reported_once_and_not_counted() {
     let program = Program::new(16 * MIB);
     let blocks = allocate(&program.heap, 1024, 2 * KIB);
     free(&program.heap, &blocks[1..]);
-    free(&program.heap, &blocks[1..]);
+    free_again(&program.heap, &blocks[1..]);
     allocate(&program.heap, 2047, 2 * KIB);
     let snapshot = program.heap.snapshot();
     let (origin, words) = warpheap_host::internal::parts_of(&snapshot);

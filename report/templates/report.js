@@ -237,7 +237,7 @@ function drawMap(frame) {
     frame.map.length &&
       "coloured by its typical block size. Its solid part is live, and its pale part idle.",
     whole < length && `Its whole height stands for ${bytes(whole * heap.page_bytes)} in use.`,
-    heap.growing && "An outline is not mapped.",
+    heap.growing && "An empty outline is not mapped.",
     squares.some((it) => !it.cell) && `A hatched square is a stretch ${FOLDED}.`,
   ]
     .filter(Boolean)

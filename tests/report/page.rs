@@ -133,6 +133,10 @@ fn a_finger_on_a_narrow_screen_reaches_every_figure() {
 
     browser.point_at("#classes tr:last-child");
     assert_holds(browser, "box('table').top < 0 && isInSight('#label')");
+    assert_holds(
+        browser,
+        "lines('th:last-child') == 1 && lines('th:nth-child(3)') == 1",
+    );
     for cell in ["th:first-child", "th:last-child", "tbody tr:last-child"] {
         assert_holds(browser, &format!("isInSight('{cell}')"));
     }

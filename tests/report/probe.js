@@ -16,6 +16,13 @@ export const box = (selector) => one(selector).getBoundingClientRect();
 /** @param {string} selector */
 export const style = (selector) => getComputedStyle(one(selector));
 
+/** @param {string} selector */
+export function lines(selector) {
+  const range = document.createRange();
+  range.selectNodeContents(one(selector));
+  return range.getClientRects().length;
+}
+
 export const rows = () =>
   all("#classes tr").map((row) => [...row.children].map((cell) => cell.textContent));
 

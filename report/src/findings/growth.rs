@@ -6,6 +6,8 @@ use crate::words::bytes;
 
 /// Less free memory than this is not worth a call to give it back.
 const WORTH_TRIMMING_BYTES: u64 = 32 << 20;
+/// Memory goes back in pieces of up to 128 MiB, and a live block may pin one at each end of a stretch.
+const MOST_PINNED_BYTES: u64 = 256 << 20;
 
 /// Why the heap could not grow and what to do, unless its ceiling was the reason.
 pub fn obstacle(denial: Denial) -> Option<(&'static str, &'static str)> {
@@ -29,10 +31,12 @@ pub fn size(series: &Series, most_mapped: u64) -> String {
         "The heap grew to {} by itself, and needs no size.",
         bytes(most_mapped)
     );
-    if last.free_bytes >= WORTH_TRIMMING_BYTES.max(last.mapped_bytes.unwrap_or(0) / 2) {
+    let (stretch, mapped) = (last.longest_free_run_bytes, last.mapped_bytes.unwrap_or(0));
+    let is_unpinned = last.live_bytes() == 0 || stretch > MOST_PINNED_BYTES;
+    if is_unpinned && stretch >= WORTH_TRIMMING_BYTES.max(mapped / 2) {
         text += &format!(
-            " It ends with {} free: trim() gives unused memory back to the device.",
-            bytes(last.free_bytes)
+            " It ends with {} free in one stretch: trim() gives unused memory back to the device.",
+            bytes(stretch)
         );
     }
     text

@@ -160,6 +160,16 @@ impl Platform for Thread<'_> {
     }
 
     #[track_caller]
+    fn max(self, lanes: LaneMask, value: u32) -> u32 {
+        self.meet(Operation::Max, lanes, value, self.lane())
+    }
+
+    #[track_caller]
+    fn sum(self, lanes: LaneMask, value: u32) -> u32 {
+        self.meet(Operation::Sum, lanes, value, self.lane())
+    }
+
+    #[track_caller]
     fn sync(self, lanes: LaneMask) {
         self.meet(Operation::Sync, lanes, 0, self.lane());
     }

@@ -12,6 +12,8 @@ pub(crate) enum Operation {
     Ballot,
     Match,
     Shuffle,
+    Max,
+    Sum,
     Sync,
 }
 
@@ -96,11 +98,16 @@ impl Warp {
         if mask & !self.waiting != 0 || !lanes_of(mask).all(agrees) {
             return false;
         }
-        let votes = select(mask, |other| arrivals[other].value != 0);
+        let values = lanes_of(mask).map(|other| arrivals[other].value);
+        let common = match operation {
+            Operation::Max => values.max().unwrap_or(0),
+            Operation::Sum => values.sum(),
+            _ => select(mask, |other| arrivals[other].value != 0),
+        };
         for member in lanes_of(mask) {
             let own = arrivals[member];
             self.results[member] = match operation {
-                Operation::Ballot => votes,
+                Operation::Ballot | Operation::Max | Operation::Sum => common,
                 Operation::Match => select(mask, |other| arrivals[other].value == own.value),
                 Operation::Shuffle => arrivals[own.from as usize].value,
                 Operation::Sync => 0,

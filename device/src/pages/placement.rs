@@ -56,6 +56,8 @@ enum Route {
     Wait,
 }
 
+const ROUTE_BITS: u32 = 3;
+
 impl<P: Platform> Pages<P> {
     /// Whether the rover, at `place`, has left many free pages behind.
     #[inline(always)]
@@ -80,13 +82,12 @@ impl<P: Platform> Pages<P> {
             slack,
         };
         let padded = want.aligned(want.length, 0);
-        let (total, mut route) = (team.sum(padded), None);
-        let place = team.by_leader(|| {
-            let (chosen, place) = self.choose_route(placement, total, is_small);
-            route = Some(chosen);
-            place
+        let total = team.sum(padded);
+        let choice = team.by_leader(|| {
+            let (route, place) = self.choose_route(placement, total, is_small);
+            place << ROUTE_BITS | route as u32
         });
-        let is = |this| team.any(route == Some(this));
+        let (place, is) = (choice >> ROUTE_BITS, |route: Route| choice % (1 << ROUTE_BITS) == route as u32);
         if is(Route::Wait) {
             placement.setbacks += 1;
             self.0.back_off(placement.setbacks);

@@ -399,7 +399,7 @@ impl Platform for Gpu {
     fn launch_scale(self) -> u32 {
         let threads = special!("ntid.x") * special!("ntid.y") * special!("ntid.z");
         let rows = special!("nctaid.y") * special!("nctaid.z");
-        (threads / 32 | 1).ilog2() + (special!("nctaid.x") | 1).ilog2() + (rows | 1).ilog2()
+        ((threads / 32) | 1).ilog2() + (special!("nctaid.x") | 1).ilog2() + (rows | 1).ilog2()
     }
 
     /// Adding a half keeps the true ratio 2^-21 of itself away from any integer. The reciprocal

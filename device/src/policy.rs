@@ -34,7 +34,8 @@ pub fn tail_shift(class_bits: u32, is_above_a_page: bool) -> u32 {
 
 const OPENING_TICKET: u32 = 31;
 
-/// A cold cursor opens at this ticket, so that a rare size pins no slab in each shard.
+/// A cold cursor opens at this ticket, so that a rare size pins no slab in each shard
+/// [rise 2048: 51% for 94].
 #[inline(always)]
 pub fn opening_ticket(page_grains: u32) -> u32 {
     (page_grains / 8).min(OPENING_TICKET)
@@ -50,20 +51,9 @@ pub const FEW_CLASSES: u32 = 4;
 /// every cursor in use holds a slab.
 pub const VARIED_NARROWING: u32 = 3;
 
-const LARGE_LAUNCH_SCALE: u32 = 8;
-const SHARED_SLABS_PART: u32 = 8;
-const SMALL_LAUNCH_SLABS_PART: u32 = 256;
-
-/// Whether a class's shared cursor opens at its first request: if every class could hold such a slab.
-/// A launch of few warps would leave most of those slabs empty, so it may spend less.
-#[inline(always)]
-pub fn is_slab_affordable(slab_pages: u32, classes: u32, pages: u32, launch_scale: u32) -> bool {
-    let budget = match launch_scale >= LARGE_LAUNCH_SCALE {
-        true => pages / SHARED_SLABS_PART,
-        false => pages / SMALL_LAUNCH_SLABS_PART,
-    };
-    slab_pages * classes <= budget
-}
+/// A class's shared cursor opens at its first request, if every class could hold such a slab in this
+/// much. The rare sizes of a large burst then make no holes [1M × 16–4,096 B: 9 times as slow].
+pub const SHARED_SLABS_PART: u32 = 8;
 
 // ---- Batches: few refills for bursts, and little left in cursors when the heap fills ----
 
@@ -78,39 +68,31 @@ pub const LONG_SLAB_SLOTS: u32 = 1024;
 pub const LONG_SLAB_PAGES: u32 = 16;
 
 /// Groups smaller than this, unless their team is varied, come from warps whose lanes diverged.
-/// Each wait for a refill may split such a warp further, so its batches double.
+/// Each wait for a refill may split such a warp further, so its batches double
+/// [ragged 64: 6 times as slow].
 pub const NARROW_GROUP: u32 = 8;
 
 /// Parts of the free pages.
 const UNIFORM_BATCH_PART: u32 = 2;
 const NARROW_BATCH_PART: u32 = 32;
 const VARIED_BATCH_PART: u32 = 16;
-const FRUGAL_BATCH_PART: u32 = 128;
 
-/// The pages that all of a class's cursors may hold. Varied and diverged work uses many classes.
+/// The pages that all of a class's cursors may hold. Varied and diverged work uses many classes
+/// [ragged 64: 6 times as slow].
 #[inline(always)]
-pub fn batch_room(free: u32, lanes: u32, is_varied: bool, is_frugal: bool) -> u32 {
+pub fn batch_room(free: u32, lanes: u32, is_varied: bool) -> u32 {
     match () {
-        () if is_frugal => free / FRUGAL_BATCH_PART,
         () if is_varied => free / VARIED_BATCH_PART,
         () if lanes < NARROW_GROUP => free / NARROW_BATCH_PART,
         () => free / UNIFORM_BATCH_PART,
     }
 }
 
-const FILLING_SIXTEENTHS: u32 = 11;
-
-/// A varied launch that only allocates is then *frugal*: its batches are small, and are used to
-/// their last slot. What cursors hold at the end must be reclaimed, which is slow.
-#[inline(always)]
-pub fn is_filling(free: u32, pages: u32) -> bool {
-    free < pages / 16 * FILLING_SIXTEENTHS
-}
-
 const LAST_PAGES_PART: u32 = 64;
 const WIDE_GROUP: u32 = 16;
 
-/// The last free pages go to mixed pages, which any size can use, unless a wide group asks.
+/// The last free pages go to mixed pages, which any size can use [fill of many sizes: 6% slower],
+/// unless a wide group asks [fill of 48 B: 10% slower].
 #[inline(always)]
 pub fn is_too_full_for_batches(free: u32, pages: u32, lanes: u32) -> bool {
     free < pages / LAST_PAGES_PART && (lanes < WIDE_GROUP || free == 0)
@@ -118,26 +100,35 @@ pub fn is_too_full_for_batches(free: u32, pages: u32, lanes: u32) -> bool {
 
 // ---- Idle room: used before new pages, so that survivors do not spread over the heap ----
 
-/// More holes than this are filled before any new page is taken.
-pub const IDLE_HOLES_PART: u32 = 256;
-/// With more than this the heap is *aged*, and rare sizes get no slabs.
+const IDLE_HOLES_PART: u32 = 256;
+const IDLE_HOLES_PART_OF_USED: u32 = 64;
+
+/// More holes than this are filled before any new page is taken [survive 256: 3% for 93].
+#[inline(always)]
+pub fn idle_holes(used: u32, pages: u32) -> u32 {
+    (pages / IDLE_HOLES_PART).max(used / IDLE_HOLES_PART_OF_USED)
+}
+
+/// With more than this the heap is *aged*, and rare sizes get no slabs [rise 2048: 84% for 94].
 pub const AGED_HOLES_PART: u32 = 512;
-/// More half-free slabs than this are dissolved before any new page is taken.
+/// More half-free slabs than this are dissolved before any new page is taken
+/// [survive 2048: 3% for 92].
 pub const IDLE_SLABS_PART: u32 = 512;
 
 /// A launch that frees as it goes keeps its slabs while the holes are under this part of the free
-/// pages. Blocks that are soon freed keep making holes, so it would never run out of them.
+/// pages. Blocks that are soon freed keep making holes, so it would never run out of them
+/// [ragged 64: 19% slower].
 pub const FEW_HOLES_PART: u32 = 8;
 
 /// A launch's own half-free slabs are expected to retire while they are at most this many times
-/// its other pages.
+/// its other pages [ragged 64: 14 times as slow].
 pub const PASSING_SLABS: u32 = 2;
 
 const GRACE_PART: u32 = 16;
 const GRACE_PART_OF_USED: u32 = 2;
 
 /// The pages that it may take after that, before they are dissolved. Most slabs are half free when a
-/// launch's short threads have ended and its long ones have not.
+/// launch's short threads have ended and its long ones have not [ragged 64: 9 times as slow].
 #[inline(always)]
 pub fn grace_pages(used: u32, pages: u32) -> u32 {
     (pages / GRACE_PART).max(used / GRACE_PART_OF_USED)
@@ -157,19 +148,17 @@ pub const PARTS_OF_A_PAGE: u32 = 32;
 /// A team that wants this part of a page takes new pages while holes are few.
 pub const WORTHY_PART_OF_A_PAGE: u32 = 4;
 
-/// Pages that a team visits before it looks at the whole heap again.
+/// Pages that a team visits before it looks at the whole heap again [rise 64: 30% slower].
 pub const VISITS: u32 = 24;
 
 const SNUG_SIXTEENTHS: u32 = 6;
 
-/// Whether teams look for the hole that fits best, and not for any.
+/// Whether teams look for the hole that fits best, and not for any [rise 64: 87% for 93].
 #[inline(always)]
 pub fn must_fit_snugly(free: u32, pages: u32) -> bool {
     free <= pages / 16 * SNUG_SIXTEENTHS
 }
 
-/// Hints that each lane compares then.
-pub const SNUG_CHOICES: u32 = 4;
 /// Hints this many keys apart, about 4% in length, fit equally well.
 pub const SNUG_KEYS: u32 = 32;
 /// A page that has yet to be measured counts as so many such steps too long.
@@ -177,7 +166,8 @@ pub const UNMEASURED_MISFIT: u32 = 16;
 
 const SPARE_GRAINS: u32 = 8;
 
-/// The most that a block then leaves of a hole, unless it is its team's longest.
+/// The most that a block then leaves of a hole, unless it is its team's longest
+/// [rise 64: 89% for 93].
 #[inline(always)]
 pub fn hole_tolerance(grains: u32) -> u32 {
     grains + SPARE_GRAINS
@@ -188,7 +178,8 @@ pub fn hole_tolerance(grains: u32) -> u32 {
 /// Tries at the rover before a search.
 pub const ROVER_TURNS: u32 = 3;
 
-/// With more free pages than this below the rover, claims go there first.
+/// With more free pages than this below the rover, claims go there first
+/// [survive: 1.5 points].
 pub const LEFT_BEHIND_PART: u32 = 32;
 
 /// Whether the rover should go back to page 0, having `passed` some pages. Any sooner, and it would
@@ -208,12 +199,13 @@ pub const LONG_RUN_PAGES: u32 = 1024;
 /// The words of the bitmap that each lane reads in one look for runs that fit well.
 pub const LOOK_WORDS: u32 = 16;
 
-/// Such looks by a team, and by a refill, before it tries elsewhere.
+/// Such looks by a team, and by a refill, before it tries elsewhere
+/// [rise 2048: 75% for 94; ragged 64: 3 times as slow].
 pub const LOOKS: u32 = 12;
 pub const BATCH_LOOKS: u32 = 6;
 /// The first of them want all that was asked for, and the rest only the least.
 pub const GREEDY_LOOKS: u32 = 2;
-/// The first of a team's take only the start of a run.
+/// The first of a team's take only the start of a run [rise 2048: 85% for 94].
 pub const WHOLE_RUN_LOOKS: u32 = 6;
 
 /// The most that a look leaves of a run, when it must fit snugly. It starts at an eighth of the
@@ -228,7 +220,7 @@ pub fn run_tolerance(length: u32, looks: u32, needed: u32) -> u32 {
 const MOST_SEARCHERS: u32 = 2048;
 const FEWEST_SEARCHERS: u32 = 512;
 
-/// Teams that may search at once.
+/// Teams that may search at once [fill of many sizes: 83% slower].
 #[inline(always)]
 pub fn most_searchers(pages: u32) -> u32 {
     pages.clamp(FEWEST_SEARCHERS, MOST_SEARCHERS)
@@ -237,17 +229,22 @@ pub fn most_searchers(pages: u32) -> u32 {
 /// Smaller teams do not queue. There can be a hundred thousand, and they wait on latency.
 pub const QUEUED_LANES: u32 = 16;
 
+/// Sleeps in the queue after which a team searches anyway.
+pub const QUEUE_WAITS: u32 = 64;
+
 /// About a third of the time that the teams `ahead` in the queue will need.
 #[inline(always)]
 pub fn queue_nanoseconds(ahead: u32) -> u32 {
     200 + 8 * ahead
 }
 
-/// Locked leaves in a row after which a team stops fitting snugly, tries other room, sleeps between
-/// its tries, and takes new pages though many holes are idle.
+/// After so many locked leaves in a row a team stops fitting snugly [phases: 57% for 64].
 pub const SNUG_COLLISIONS: u32 = 3;
+/// Then it tries other room [fill of many sizes: 60% slower].
 pub const CROWDED_COLLISIONS: u32 = 4;
+/// Then it sleeps between its tries.
 pub const HASTY_COLLISIONS: u32 = 6;
+/// Then it takes new pages, though many holes are idle [rise 64: 60% slower].
 pub const HOPELESS_COLLISIONS: u32 = 8;
 
 const SPREAD_FOR_PAGES: u32 = 1;
@@ -271,12 +268,11 @@ pub fn most_jumps(leaves: u32) -> u32 {
     (leaves / 32).clamp(FEWEST_JUMPS, 4096)
 }
 
-/// A claim waits while those under way could take the free pages this many times over.
-pub const OVERBOOKING: u32 = 2;
+/// A claim waits while those under way could take every free page [crowd of 4 KiB: 2.6 times as slow].
 /// So does one for much less than a page while there are this many, or each lane would get a page.
-pub const SMALL_CLAIMS_PART: u32 = 256;
+pub const SMALL_CLAIMS_PART: u32 = 64;
 /// After so many waits it joins the lap, whose locks share out the work.
-pub const CLAIM_WAITS: u32 = 8;
+pub const CLAIM_WAITS: u32 = 16;
 
 /// Visits to room that is long enough but out of alignment, before a search looks only for room
 /// that fits wherever it starts.
@@ -301,12 +297,16 @@ pub const MOST_WAITS: u32 = 128;
 pub const SCARCE_PART: u32 = 32;
 /// The same once a launch has been refused several sizes.
 pub const SCARCE_FOR_MANY_SIZES_PART: u32 = 4;
-/// The collisions that a team then puts up with. Its lanes hold their blocks while it waits.
+/// The collisions that a team then puts up with. Its lanes hold their blocks while it waits
+/// [crowd of many sizes: 4 times as slow].
 pub const EXHAUSTED_PATIENCE: u32 = 4;
 
 /// Such a launch's patience is longer, but not endless, with fewer free pages than this.
 pub const FRAGMENTED_PART: u32 = 2;
 pub const FRAGMENTED_PATIENCE: u32 = 24;
+/// Any launch's then ends at this many for each block that a page holds. So many callers are ahead
+/// that they want more than there is.
+pub const UTMOST_PATIENCE: u32 = 128;
 
 // ---- Moving bytes ----
 

@@ -247,8 +247,12 @@ impl Chaos {
         );
         if self.heap.descriptor().is_counted() {
             let demand = self.heap.words()[global::DEMAND.0 as usize].get();
+            let in_classes = stats.classes.iter().map(|class| match class.block_bytes {
+                Some(bytes) => bytes * class.live_blocks,
+                None => class.live_bytes,
+            });
             // A refused request stays in the count.
-            assert!(demand == stats.live_bytes || self.refused.get() != 0);
+            assert!(demand == in_classes.sum() || self.refused.get() != 0);
         }
         assert_eq!(self.heap.take_mailbox().misuse.sent, 0);
     }

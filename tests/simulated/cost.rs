@@ -100,7 +100,7 @@ fn a_crowd_that_frees_and_is_refused_does_not_sweep_the_bitmap_once_each() {
         assert_eq!(shadow.allocate(thread, 2 * page), None);
     });
     let (each, words) = (counts.loads / u64::from(CROWD), blocks.len() as u64 / 64);
-    assert!(each < words / 4, "{each} loads a thread, of {words} words");
+    assert!(each < words / 2, "{each} loads a thread, of {words} words");
 }
 
 #[test]

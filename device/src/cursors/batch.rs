@@ -22,8 +22,6 @@ pub(super) struct Demand {
 pub(super) struct Batch {
     pub shape: Shape,
     pub slabs: u32,
-    /// Whether the next refill may start before this batch is used up, which wastes its last slots.
-    pub may_have_margin: bool,
 }
 
 impl<P: Platform> Shard<P> {
@@ -47,10 +45,10 @@ impl<P: Platform> Shard<P> {
             lanes,
             is_varied,
         } = demand;
-        let (geometry, scale) = (self.geometry(), self.platform.launch_scale());
+        let geometry = self.geometry();
         let shortest = geometry.shape(self.stride());
         let suits_rare_sizes = stats.trusts_slabs()
-            && policy::is_slab_affordable(shortest.pages, geometry.classes, stats.pages(), scale);
+            && shortest.pages * geometry.classes <= stats.pages() / policy::SHARED_SLABS_PART;
         if !self.are_slabs_wise(stats, lanes) || self.is_shared() && !suits_rare_sizes {
             return None;
         }
@@ -58,15 +56,8 @@ impl<P: Platform> Shard<P> {
         if lanes < policy::NARROW_GROUP && !is_varied {
             slots = slots.max(2 * drawn.limit());
         }
-        let is_frugal =
-            is_varied && !stats.is_freeing && policy::is_filling(stats.free, stats.pages());
-        let room = policy::batch_room(stats.free, lanes, is_varied, is_frugal);
-        let (shape, slabs) = self.shape_batch(shortest, slots, room);
-        Some(Batch {
-            shape,
-            slabs,
-            may_have_margin: !is_frugal,
-        })
+        let room = policy::batch_room(stats.free, lanes, is_varied);
+        Some(self.shape_batch(shortest, slots, room))
     }
 
     /// New slabs are the quickest room, and are worth it until too much other room lies idle.
@@ -84,7 +75,7 @@ impl<P: Platform> Shard<P> {
     /// The shape and number of the slabs for about `slots` requests, in a shard's part of `room`.
     /// A big batch gets longer slabs, since each slab costs a retirement.
     #[inline(always)]
-    fn shape_batch(self, mut shape: Shape, slots: u32, room: u32) -> (Shape, u32) {
+    fn shape_batch(self, mut shape: Shape, slots: u32, room: u32) -> Batch {
         let geometry = self.geometry();
         let quotient = |dividend, divisor| self.platform.small_quotient(dividend, divisor);
         let pages = (room >> (geometry.shards | 1).ilog2()).min(policy::BATCH_PAGES);
@@ -101,7 +92,10 @@ impl<P: Platform> Shard<P> {
         {
             (shape.pages, shape.slots, slabs) = (2 * shape.pages, 2 * shape.slots, slabs / 2);
         }
-        (shape, slabs.min(Cursor::MOST_SLABS))
+        Batch {
+            shape,
+            slabs: slabs.min(Cursor::MOST_SLABS),
+        }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
-use super::batch::{Batch, Demand, waiting};
+use super::batch::{Demand, waiting};
 use super::{Cursor, Shard};
 use crate::growth::Growth;
-use crate::layout::{GRAIN, Tree};
+use crate::layout::{GRAIN, Shape, Tree};
 use crate::pages::{PageRequest, Pages, Run};
 use crate::platform::{Platform, Update};
 use crate::policy;
@@ -49,7 +49,7 @@ impl<P: Platform> Shard<P> {
             let run = pages.claim_for_batch(stats, request);
             if run.pages != 0 {
                 let state = State::new(self.class, batch.shape.slots, self.index, stats.claimed);
-                made = self.publish(run, batch, state, demand);
+                made = self.publish(run, batch.shape, state, demand);
                 Summary::of(self.platform, Tree::Cursors).raise(self.class.0, self.class.0);
             }
             pages.end_claim(run.pages);
@@ -62,8 +62,8 @@ impl<P: Platform> Shard<P> {
 
     /// Makes slabs of `run` and puts them in the cursor.
     #[inline(always)]
-    fn publish(self, run: Run, plan: Batch, state: State, demand: Demand) -> Cursor {
-        let (Demand { drawn, lanes, .. }, shape) = (demand, plan.shape);
+    fn publish(self, run: Run, shape: Shape, state: State, demand: Demand) -> Cursor {
+        let Demand { drawn, lanes, .. } = demand;
         // A cursor with no batch has no tickets to give back, which spares two round trips.
         let had_batch = drawn.limit() != 0;
         let now = if had_batch { self.peek() } else { demand.now };
@@ -82,11 +82,7 @@ impl<P: Platform> Shard<P> {
         let needed = self
             .platform
             .small_quotient(32 * arrivals + batch.limit() - 1, batch.limit());
-        let next = next.with_margin(if plan.may_have_margin {
-            needed.max(u32::from(drawn.margin() != 0 && slabs > 1))
-        } else {
-            0
-        });
+        let next = next.with_margin(needed.max(u32::from(drawn.margin() != 0 && slabs > 1)));
         // Either releases to `draw` and `drain`. The swap acquires the old batch for `give_back`.
         if !had_batch {
             self.platform.store(self.word(), next.0, Release);

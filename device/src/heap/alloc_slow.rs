@@ -44,7 +44,9 @@ impl<P: Platform> Allocator<P> {
     fn find_room(self, team: Warp<P>, request: Request, mut block: u64, place: &Place<P>) -> u64 {
         let (geometry, reclaim, growth) = (self.geometry(), Reclaim(self.0), Growth(self.0));
         let size = request.size as u32;
-        let is_varied = team.max(size) != team.min(size);
+        let largest = team.max(request.size.min(1 << 31) as u32);
+        let is_varied = largest != team.min(size);
+        let blocks_a_page = geometry.page_bytes() as u32 >> (largest | 1).ilog2();
         let (mut search, mut laps, mut waits) = (Search::new(), 0, 0);
         let (mut is_queued, mut is_denied) = (place.is_behind(), false);
         loop {
@@ -56,7 +58,7 @@ impl<P: Platform> Allocator<P> {
             let may_grow = growth.is_possible(view.pages()) & !is_denied;
             let collisions =
                 search.collisions() + waits + u32::from(is_queued) * policy::EXHAUSTED_PATIENCE;
-            if !may_grow && view.is_hopeless_after(collisions) {
+            if !may_grow && view.is_hopeless_after(collisions, blocks_a_page) {
                 return block;
             }
             if core::mem::take(&mut is_queued) && !may_grow {

@@ -54,11 +54,14 @@ impl<P: Platform> Place<P> {
         self.ahead != 0
     }
 
-    /// Returns once enough teams have left. Those that search wait for nobody in the queue.
+    /// Returns once enough teams have left, or it has waited so long that they must be slow.
     #[inline(always)]
     pub fn wait(&self) {
         let (platform, mut ahead) = (self.team.0, self.ahead);
-        while ahead != 0 {
+        for _ in 0..policy::QUEUE_WAITS {
+            if ahead == 0 {
+                break;
+            }
             platform.sleep(policy::queue_nanoseconds(ahead));
             ahead = self.team.by_leader(|| {
                 let gone = GONE.get(platform.load(global::QUEUE, Relaxed));

@@ -91,10 +91,14 @@ impl View {
         LOW.is_set(self.counts)
     }
 
-    /// Whether a team should settle for null, after other threads were in its way so often.
+    /// Whether a team should settle for null, after other threads were in its way so often. Its
+    /// longest request would fill a page with so many `blocks_a_page`.
     #[inline(always)]
-    pub fn is_hopeless_after(self, collisions: u32) -> bool {
-        EXHAUSTED.is_set(self.counts) && collisions >= policy::EXHAUSTED_PATIENCE
+    pub fn is_hopeless_after(self, collisions: u32, blocks_a_page: u32) -> bool {
+        let is_outnumbered = self.free_pages() < self.pages() / policy::FRAGMENTED_PART
+            && collisions >= policy::UTMOST_PATIENCE * blocks_a_page.max(1);
+        is_outnumbered
+            || EXHAUSTED.is_set(self.counts) && collisions >= policy::EXHAUSTED_PATIENCE
             || FRAGMENTED.is_set(self.counts) && collisions >= policy::FRAGMENTED_PATIENCE
     }
 

@@ -24,7 +24,7 @@ impl PageStats {
 
     #[inline(always)]
     pub fn has_idle_holes(self) -> bool {
-        self.idle.hole_pages() > self.pages() / policy::IDLE_HOLES_PART
+        self.idle.hole_pages() > policy::idle_holes(self.used, self.pages())
     }
 
     /// Whether the launch frees as it goes, and the holes that it would pass over are few.

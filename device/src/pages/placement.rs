@@ -87,7 +87,9 @@ impl<P: Platform> Pages<P> {
             let (route, place) = self.choose_route(placement, total, is_small);
             place << ROUTE_BITS | route as u32
         });
-        let (place, is) = (choice >> ROUTE_BITS, |route: Route| choice % (1 << ROUTE_BITS) == route as u32);
+        let (place, is) = (choice >> ROUTE_BITS, |route: Route| {
+            choice % (1 << ROUTE_BITS) == route as u32
+        });
         if is(Route::Wait) {
             placement.setbacks += 1;
             self.0.back_off(placement.setbacks);
@@ -145,7 +147,7 @@ impl<P: Platform> Pages<P> {
             return (Route::Lap, 0);
         }
 
-        let mut most_claims = policy::OVERBOOKING * stats.free / total.max(1);
+        let mut most_claims = stats.free / total.max(1);
         if is_small {
             most_claims = most_claims.min(stats.pages() / policy::SMALL_CLAIMS_PART);
         }

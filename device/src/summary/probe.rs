@@ -37,33 +37,15 @@ impl Fit {
             Self::Snug => (spare / policy::SNUG_KEYS).min(WORST_FIT),
         }
     }
+}
 
-    /// The place of the best of a group's `choices`, with its misfit above it. Ties go to the first
-    /// from `start` on.
-    #[inline(always)]
-    fn best(self, group: [u64; 4], choices: u32, key: Key, start: u32) -> u32 {
-        let mut rest = (choices | choices << FAN_OUT) >> start & bits::few_ones(FAN_OUT);
-        let (mut best, mut tries) = (
-            u32::MAX,
-            if self == Self::Any {
-                1
-            } else {
-                policy::SNUG_CHOICES
-            },
-        );
-        while rest != 0 && tries != 0 {
-            let place = (start + rest.trailing_zeros()) % FAN_OUT;
-            let [a, b, c, d] = group;
-            let (low, high) = if place < 8 { (a, b) } else { (c, d) };
-            let hint = Hint::within(if place & 4 == 0 { low } else { high }, 16 * (place % 4));
-            let misfit = self.misfit(hint.bound(), key);
-            if misfit < best >> LEVEL_BITS {
-                best = misfit << LEVEL_BITS | place;
-            }
-            (rest, tries) = (rest & (rest - 1), tries - 1);
-        }
-        best
-    }
+/// The place of the first of a group's `choices` from `start` on, going round, and its bound.
+#[inline(always)]
+fn choose([a, b, c, d]: [u64; 4], choices: u32, start: u32) -> (u32, Key) {
+    let place = (start + ((choices | choices << FAN_OUT) >> start).trailing_zeros()) % FAN_OUT;
+    let (low, high) = if place < 8 { (a, b) } else { (c, d) };
+    let word = if place & 4 == 0 { low } else { high };
+    (place, Hint::within(word, 16 * (place % 4)).bound())
 }
 
 impl<P: Platform> Summary<P> {
@@ -100,12 +82,12 @@ impl<P: Platform> Summary<P> {
                 } else {
                     random = bits::scatter(random);
                     let span = 1 << spread.saturating_sub(LEVEL_BITS * level).min(LEVEL_BITS);
-                    let fit = if level == 0 { fit } else { Fit::Any };
-                    let best = fit.best(group, choices, key, bits::within(random, span));
-                    node = node & !(FAN_OUT - 1) | (best % FAN_OUT);
+                    let (place, bound) = choose(group, choices, bits::within(random, span));
+                    node = node & !(FAN_OUT - 1) | place;
                     if level == 0 {
-                        offer =
-                            best >> LEVEL_BITS << MISFIT_SHIFT | team.lane() << LEAF_BITS | node;
+                        offer = fit.misfit(bound, key) << MISFIT_SHIFT
+                            | team.lane() << LEAF_BITS
+                            | node;
                     } else {
                         (level, node, is_climbing) = (level - 1, node * FAN_OUT, false);
                     }

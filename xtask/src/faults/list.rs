@@ -104,7 +104,7 @@ pub const FAULTS: &[Fault] = &[
     },
     Fault {
         name: "new-page-without-release",
-        place: ("mixed/mod.rs", "fn occupy"),
+        place: ("mixed/mod.rs", "fn publish"),
         anchor: "«self.0.fence(Release)»",
         faulty: "",
         test: race("holes::a_new_mixed_page_against_a_search"),
@@ -140,14 +140,14 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "raise-without-release",
         place: ("summary/mod.rs", "fn raise_inlined"),
-        anchor: "«self.0.fence(Release)»",
+        anchor: "«self.0.fence(Release)»; let was_open",
         faulty: "",
         test: race("hints::a_new_run_against_lowering_its_leaf"),
     },
     Fault {
         name: "relaxed-cleaning",
         place: ("summary/mod.rs", "fn lock_node"),
-        anchor: "«AcqRel»",
+        anchor: "«Acquire»",
         faulty: "Relaxed",
         test: race("hints::a_new_run_against_lowering_its_leaf"),
     },
@@ -198,14 +198,14 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "undone-claim-not-raised",
         place: ("pages/mod.rs", "fn undo_claim_outlined"),
-        anchor: "«Summary(self.0, Tree::Runs).raise(pages.start / 64, (touched - 1) / 64)»",
+        anchor: "«Summary::of(self.0, Tree::Runs).raise(pages.start / 64, (touched - 1) / 64)»",
         faulty: "",
         test: race("pages::a_failed_claim_gives_back_its_first_word"),
     },
     Fault {
         name: "raise-left-to-another",
         place: ("summary/mod.rs", "fn raise_inlined"),
-        anchor: "«self.is_path_open(last, depth)»",
+        anchor: "«self.is_open(path, last)»",
         faulty: "true",
         test: race("hints::a_thread_finds_its_own_hole_while_another_raises_the_hint"),
     },
@@ -235,7 +235,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "ticket-holder-not-awaited",
         place: ("reclaim/dissolve.rs", "fn dissolve"),
-        anchor: "«platform.pause()»",
+        anchor: "«platform.back_off(tries)»",
         faulty: "break",
         test: race("dissolving::against_a_ticket_holder"),
     },
@@ -284,8 +284,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "ended-claim-not-awaited",
         place: ("heap/alloc_slow.rs", "fn find_room"),
-        anchor: "«earlier.rover.claims()»",
-        faulty: "0",
+        anchor: "«view.has_claims()»",
+        faulty: "false",
         test: race("refusals::against_a_claim_of_the_last_page"),
     },
     // The first report.

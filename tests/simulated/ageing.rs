@@ -133,8 +133,31 @@ fn survivors_leave_the_top_of_the_heap_free() {
         assert!(life.step(0.01, Sizes(16, 4096), 20));
     }
     life.ask(1.25, Sizes(128 << 10, 128 << 10));
-    // The policy lets 3/32 of a heap lie idle, and a heap this small has much in its cursors.
+    // A heap this small has much in its cursors.
     life.assert_serves(75.0);
+}
+
+/// The updates of metadata for each block, when whole warps keep replacing one.
+fn cost_of_churn(life: &Life) -> f64 {
+    const THREADS: u32 = 256;
+    const ROUNDS: u32 = 200;
+    let report = life.heap.launch(THREADS, Schedule::calm(0), |thread| {
+        for _ in 0..ROUNDS {
+            let block = life.shadow.allocate(thread, 64).unwrap();
+            life.shadow.free(thread, block);
+        }
+    });
+    report.counts.updates as f64 / f64::from(THREADS * ROUNDS)
+}
+
+#[test]
+fn a_launch_that_frees_as_it_goes_gets_back_to_slabs_on_an_aged_heap() {
+    let life = Life::new(8);
+    for _ in 0..10 {
+        assert!(life.step(0.01, Sizes(16, 4096), 50));
+    }
+    let (new, aged) = (cost_of_churn(&Life::new(8)), cost_of_churn(&life));
+    assert!(aged < 5.0 * new, "{aged} updates a block, against {new}");
 }
 
 #[test]

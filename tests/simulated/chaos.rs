@@ -252,7 +252,7 @@ impl Chaos {
                 None => class.live_bytes,
             });
             // A refused request stays in the count.
-            assert!(demand == in_classes.sum() || self.refused.get() != 0);
+            assert!(demand == in_classes.sum::<u64>() || self.refused.get() != 0);
         }
         assert_eq!(self.heap.take_mailbox().misuse.sent, 0);
     }

@@ -77,7 +77,7 @@ struct warpheap_config {
   size_t struct_size = sizeof(warpheap_config);
   uint64_t bytes = 0;            // the heap's size, metadata included
   uint64_t leave_to_cuda = 0;    // bytes kept for CUDA's own malloc; 0 lets warpheap choose
-  uint64_t stack_bytes = 0;      // cudaLimitStackSize; 0 raises it to at least 3 KiB
+  uint64_t stack_bytes = 0;      // cudaLimitStackSize; 0 adds 2 KiB to it if a kernel may recurse
   uint64_t pending_launches = 0; // cudaLimitDevRuntimePendingLaunchCount; 0 leaves it as it is
   uint32_t backing = WARPHEAP_BACKING_ANY;
   uint32_t options = 0; // warpheap_option values, ORed

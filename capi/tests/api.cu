@@ -245,14 +245,12 @@ static void the_latest_refusal_and_the_count_follow_the_first() {
   CHECK(warpheap_check() == WARPHEAP_OK);
 }
 
-// The linker adds up the frames of a kernel that does not recurse.
-static void init_leaves_cudas_default_stack_beside_the_allocators_frames() {
+// The linker adds up the frames of a kernel that does not recurse, and the driver makes room.
+static void init_leaves_the_stack_limit_if_no_kernel_recurses() {
   CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
   warpheap_limits limits;
-  cudaFuncAttributes kernel;
-  CHECK(warpheap_get_limits(&limits) == WARPHEAP_OK);
-  CHECK(cudaFuncGetAttributes(&kernel, use_c_functions) == cudaSuccess);
-  CHECK(kernel.localSizeBytes > 0 && kernel.localSizeBytes + 1024 <= limits.stack_bytes);
+  CHECK(warpheap_get_limits(&limits) == WARPHEAP_OK && limits.stack_bytes == 1024);
+  run(use_c_functions, 128);
 }
 
 static void a_kernel_with_no_heap_stops() {
@@ -305,7 +303,7 @@ int main(int argc, char **argv) {
                     CASE(a_growing_heap_grows_is_trimmed_and_keeps_to_its_ceiling),
                     CASE(refusals_and_misuse_reach_the_host), CASE(a_bad_alignment_has_a_reason),
                     CASE(the_latest_refusal_and_the_count_follow_the_first),
-                    CASE(init_leaves_cudas_default_stack_beside_the_allocators_frames),
+                    CASE(init_leaves_the_stack_limit_if_no_kernel_recurses),
                     CASE(a_kernel_with_no_heap_stops), CASE(a_reset_device_gets_a_new_heap),
                     CASE(verify_raises_no_false_alarm_beside_launches)});
 }

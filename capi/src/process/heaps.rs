@@ -27,7 +27,7 @@ pub struct Slot {
     was_reset: bool,
     /// The numbers of the members that point at the heap.
     attached: BTreeSet<u64>,
-    /// The context whose stack limit has been given room for the allocator.
+    /// The context whose stack limit has room for the allocator, or is as a `warpheap_config` chose.
     roomy_context: Option<u64>,
 }
 
@@ -151,7 +151,11 @@ impl Slot {
             );
             return Err(Failure::new(Status::HeapExists, message));
         }
+        let has_chosen_stack = plan.stack_bytes != 0;
         let heap = Arc::new(plan.build(self.device)?);
+        if has_chosen_stack {
+            self.roomy_context = driver::context_id();
+        }
         watch::begin(&heap, is_automatic);
         (self.heap, self.is_automatic, self.was_reset) = (Some(heap), is_automatic, false);
         launches::look_again();
@@ -198,7 +202,7 @@ impl Slot {
     /// whose needs it knows, and room for every thread takes 0.5 GiB of an H100.
     fn make_room_for(&mut self, member: &Member) {
         let context = driver::context_id();
-        if self.is_automatic && self.roomy_context != context && member.may_recurse() {
+        if self.roomy_context != context && member.may_recurse() {
             driver::try_set_stack_bytes(driver::stack_bytes() + ALLOCATOR_STACK_BYTES);
             self.roomy_context = context;
         }

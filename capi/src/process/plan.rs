@@ -43,8 +43,6 @@ impl Plan {
         };
         Ok(Self {
             backing: Some(backing),
-            // As it is, so that attaching does not raise it.
-            stack_bytes: driver::stack_bytes() as u64,
             ..Self::of_size(bytes)
         })
     }
@@ -95,9 +93,11 @@ impl Plan {
         if let Some(backing) = self.backing {
             builder = builder.backing(backing);
         }
-        if self.stack_bytes != 0 {
-            builder = builder.stack_size(self.stack_bytes);
-        }
+        builder = builder.stack_size(match self.stack_bytes {
+            // As it is, or attaching would raise it for kernels that have no need.
+            0 => driver::stack_bytes() as u64,
+            bytes => bytes,
+        });
         if self.pending_launches != 0 {
             builder = builder.pending_launches(self.pending_launches);
         }

@@ -17,7 +17,9 @@ list(REMOVE_DUPLICATES architectures)
 list(TRANSFORM architectures PREPEND "--architectures=")
 
 set(package "${PROJECT_BINARY_DIR}/package")
-get_filename_component(toolkit "${CUDAToolkit_BIN_DIR}" DIRECTORY)
+# From the compiler, since conda's CUDAToolkit_BIN_DIR has only links, and nvcc fails there.
+get_filename_component(nvcc "${CUDAToolkit_NVCC_EXECUTABLE}" REALPATH)
+get_filename_component(toolkit "${nvcc}/../.." ABSOLUTE)
 set(patterns Cargo.lock capi/* device/*.rs host/*.rs host/ptx/* report/* xtask/*.rs)
 list(TRANSFORM patterns PREPEND "${PROJECT_SOURCE_DIR}/")
 file(GLOB_RECURSE sources ${patterns})

@@ -155,6 +155,19 @@ fn an_architecture_that_rustc_does_not_know_gets_the_newer_fence() {
     assert_eq!([75, 121].map(has_it), [[false; 2], [true; 2]]);
 }
 
+#[test]
+#[ignore = "needs rust-src"]
+fn a_vote_is_not_copied_into_both_arms_of_a_branch() {
+    let kernel = "use warpheap_device::internal::{Gpu, LaneMask, Platform};
+        fn vote(gpu: impl Platform, word: &mut u32) {
+            let is_first = if gpu.lane() == 0 { *word = gpu.seed(); true } else { false };
+            if gpu.ballot(LaneMask(!0), true).0 == 5 { gpu.pause() }
+            if is_first { *word = 7 }
+        }
+        #[unsafe(no_mangle)] extern \"ptx-kernel\" fn entry(word: &mut u32) { vote(Gpu, word) }";
+    assert_eq!(on_warpheap(kernel, 64).matches("vote.sync").count(), 1);
+}
+
 fn pushing(value: u8) -> String {
     format!(
         "#[unsafe(no_mangle)] extern \"ptx-kernel\" fn push(bytes: &mut alloc::vec::Vec<u8>) {{

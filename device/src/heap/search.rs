@@ -140,7 +140,9 @@ impl Search {
         let is_starved = (is_crowded | (self.run_collisions() >= policy::CROWDED_COLLISIONS))
             & (view.free_pages() < view.pages() / policy::SCARCE_PART)
             & !may_grow;
-        let must_dissolve = is_starved | view.has_idle_slabs() & (!wants_hole | is_crowded);
+        // Idle slabs may yet retire while holes serve. But they keep the cursors closed.
+        let must_dissolve =
+            is_starved | view.has_idle_slabs() & (!wants_hole | is_crowded | view.is_churning());
         // New pages are quicker to fill than holes, and have no lock.
         let is_worthy =
             team.sum(need.grains.length) >= geometry.page_grains() / policy::WORTHY_PART_OF_A_PAGE;

@@ -11,10 +11,11 @@ use crate::summary::Roots;
 const FREE: Field = Field::first(23);
 const PAGES: Field = FREE.then(23);
 /// The low bits of the pages ever released.
-const RELEASED: Field = PAGES.then(12);
+const RELEASED: Field = PAGES.then(11);
 const IDLE_HOLES: Field = RELEASED.then(1);
 const IDLE_SLABS: Field = IDLE_HOLES.then(1);
-const CLAIMING: Field = IDLE_SLABS.then(1);
+const CHURNING: Field = IDLE_SLABS.then(1);
+const CLAIMING: Field = CHURNING.then(1);
 const LOW: Field = CLAIMING.then(1);
 const FRAGMENTED: Field = LOW.then(1);
 const EXHAUSTED: Field = FRAGMENTED.then(1);
@@ -51,6 +52,7 @@ impl View {
                 | RELEASED.of(stats.released & RELEASED.most())
                 | IDLE_HOLES.of(stats.has_idle_holes().into())
                 | IDLE_SLABS.of(stats.has_idle_slabs().into())
+                | CHURNING.of(stats.may_pass_over_holes().into())
                 | CLAIMING.of((stats.rover.claims() != 0).into())
                 | LOW.of(Growth(platform).is_low(stats).into())
                 | FRAGMENTED.of((patience == Patience::Fragmented).into())
@@ -77,6 +79,12 @@ impl View {
     #[inline(always)]
     pub fn has_idle_slabs(self) -> bool {
         IDLE_SLABS.is_set(self.counts)
+    }
+
+    /// Whether the launch would be given slabs, were none idle.
+    #[inline(always)]
+    pub fn is_churning(self) -> bool {
+        CHURNING.is_set(self.counts)
     }
 
     /// Whether a claim is under way, which may give pages back.

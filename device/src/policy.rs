@@ -41,8 +41,10 @@ pub fn opening_ticket(page_grains: u32) -> u32 {
     (page_grains / 8).min(OPENING_TICKET)
 }
 
-/// How often a closed cursor asks whether it should open again, within one launch.
-pub const CLOSED_TICKETS: u32 = 1024;
+/// How often a closed cursor asks whether it should open again, within one launch: soon for a
+/// launch that turns out to free as it goes, and seldom for one that keeps filling holes.
+pub const FEWEST_CLOSED_TICKETS: u32 = 64;
+pub const MOST_CLOSED_TICKETS: u32 = 1024;
 
 /// A team that wants more classes than this is *varied*.
 pub const FEW_CLASSES: u32 = 4;

@@ -157,7 +157,7 @@ fn a_launch_that_frees_as_it_goes_gets_back_to_slabs_on_an_aged_heap() {
         assert!(life.step(0.01, Sizes(16, 4096), 50));
     }
     let (new, aged) = (cost_of_churn(&Life::new(8)), cost_of_churn(&life));
-    assert!(aged < 5.0 * new, "{aged} updates a block, against {new}");
+    assert!(aged < 3.0 * new, "{aged} updates a block, against {new}");
 }
 
 #[test]

@@ -55,7 +55,7 @@ impl<P: Platform> Shard<P> {
             pages.end_claim(run.pages);
         }
         if made == Cursor::NONE {
-            self.give_up(drawn);
+            self.give_up(drawn, lanes);
         }
         made
     }
@@ -100,7 +100,7 @@ impl<P: Platform> Shard<P> {
 
     /// Closes the cursor, or leaves that to the holder of the limit if that is yet to be drawn.
     #[inline(always)]
-    fn give_up(self, drawn: Cursor) {
+    fn give_up(self, drawn: Cursor, lanes: u32) {
         if drawn.margin() != 0 {
             let old = Cursor(self.platform.fetch(
                 self.word(),
@@ -113,7 +113,7 @@ impl<P: Platform> Shard<P> {
         }
         self.platform.store(
             self.word(),
-            Cursor::closed_in(self.platform.launch_id()).0,
+            drawn.closed_after(lanes, self.platform.launch_id()).0,
             Relaxed,
         );
     }

@@ -2,7 +2,7 @@
 
 use crate::layout::bits::Field;
 use crate::layout::{Geometry, Page, Slot};
-use crate::policy::CLOSED_TICKETS;
+use crate::policy::{FEWEST_CLOSED_TICKETS, MOST_CLOSED_TICKETS};
 
 const FIRST: Field = Field::first(22);
 const SLABS: Field = FIRST.then(4);
@@ -109,11 +109,25 @@ impl Cursor {
         self.limit() == 0 && !self.is_closed()
     }
 
-    /// Whether a closed cursor should think again at one of the next `tickets`: now and then, and in each new launch.
+    /// Whether a closed cursor should think again at one of the next `tickets`: in each new launch,
+    /// and then whenever their number has doubled.
     #[inline(always)]
     pub fn is_due(self, tickets: u32, launch: u32) -> bool {
-        !self.remembers(launch)
-            || (self.ticket() & (CLOSED_TICKETS - 1)) + tickets >= CLOSED_TICKETS
+        let period =
+            (1 << (self.ticket() | FEWEST_CLOSED_TICKETS).ilog2()).min(MOST_CLOSED_TICKETS);
+        !self.remembers(launch) || self.ticket() ^ (self.ticket() + tickets) >= period
+    }
+
+    /// What replaces the cursor when the holder of its next `tickets` leaves it closed.
+    #[inline(always)]
+    pub fn closed_after(self, tickets: u32, launch: u32) -> Self {
+        let is_counting = self.is_closed() && self.remembers(launch);
+        let count = if is_counting {
+            self.ticket() + tickets
+        } else {
+            0
+        };
+        Self::closed_in(launch).after(count.min(MOST_CLOSED_TICKETS))
     }
 
     /// The same cursor, `tickets` later.

@@ -81,7 +81,9 @@ pub fn run_time_compilers(sh: &Shell) -> Result<Option<PathBuf>> {
     }
     let prefix = cache()?.join(format!("cuda-jit-{CUDA_VERSION}"));
     let pin = format!("cuda-version={CUDA_VERSION}");
-    conda_prefix(sh, &prefix, &[&pin, "cuda-nvrtc-dev", "libnvjitlink-dev"])
+    // That pin alone allows a later nvJitLink, whose programs do not start beside this toolkit's.
+    let linker = format!("libnvjitlink-dev={CUDA_VERSION}");
+    conda_prefix(sh, &prefix, &[&pin, "cuda-nvrtc-dev", &linker])
         .context("the CUDA toolkit lacks NVRTC and nvJitLink")?;
     Ok(Some(prefix.join(of_target)))
 }

@@ -23,11 +23,12 @@ pub fn shards(pages: u32) -> u32 {
 /// Classes reach this many pages. Rounding a larger block up to whole pages wastes under 6%.
 pub const CLASS_PAGES: u32 = 16;
 
-/// A slab's tail is at most half of what its class's rounding can waste. With the finest classes,
-/// slots longer than a page get a quarter of that, since their slabs span many pages in any case.
+/// A slab's tail is at most half of what its class's rounding can waste. With the finest classes it is
+/// a quarter of that for slots of one to two pages. Longer
+/// slots would need slabs too long to share [one lane a warp, 1 KiB to 1 MiB: 5 times as slow].
 #[inline(always)]
-pub fn tail_shift(class_bits: u32, is_above_a_page: bool) -> u32 {
-    class_bits + 1 + 2 * u32::from(is_above_a_page & (class_bits == 5))
+pub fn tail_shift(class_bits: u32, is_of_one_page: bool) -> u32 {
+    class_bits + 1 + 2 * u32::from(is_of_one_page & (class_bits == 5))
 }
 
 // ---- Opening cursors: slabs for sizes that are in demand ----
@@ -53,19 +54,32 @@ pub const FEW_CLASSES: u32 = 4;
 /// every cursor in use holds a slab.
 pub const VARIED_NARROWING: u32 = 3;
 
-/// A class's shared cursor opens at its first request, if every class could hold such a slab in this
-/// much. The rare sizes of a large burst then make no holes [1M × 16–4,096 B: 9 times as slow].
-pub const SHARED_SLABS_PART: u32 = 8;
+const LARGE_LAUNCH_SCALE: u32 = 8;
+const SHARED_SLABS_PART: u32 = 8;
+const SMALL_LAUNCH_SLABS_PART: u32 = 256;
+
+/// Whether a class's shared cursor opens at its first request: if every class could hold such a slab.
+/// The rare sizes of a large burst then make no holes [1M × 16–4,096 B: 9 times as slow]. A launch of
+/// few warps would leave those slabs empty, so it may spend less [rise 512: twice as slow].
+#[inline(always)]
+pub fn is_slab_affordable(slab_pages: u32, classes: u32, pages: u32, launch_scale: u32) -> bool {
+    let budget = match launch_scale >= LARGE_LAUNCH_SCALE {
+        true => pages / SHARED_SLABS_PART,
+        false => pages / SMALL_LAUNCH_SLABS_PART,
+    };
+    slab_pages * classes <= budget
+}
 
 // ---- Batches: few refills for bursts, and little left in cursors when the heap fills ----
 
 /// A batch's entries are written by one lane.
 pub const BATCH_PAGES: u32 = 160;
 
-/// A batch serves this many times the requests that wait for it.
+/// A batch serves this many times the requests that wait for it [churn 160: 4% slower].
 pub const FORESIGHT: u32 = 8;
 
-/// How far a big batch's slabs are lengthened, since each slab costs a retirement.
+/// How far a big batch's slabs are lengthened, since each slab costs a retirement
+/// [1M × 4 KiB: 2.8 times as slow].
 pub const LONG_SLAB_SLOTS: u32 = 1024;
 pub const LONG_SLAB_PAGES: u32 = 16;
 
@@ -205,8 +219,6 @@ pub const LOOK_WORDS: u32 = 16;
 /// [rise 2048: 75% for 94; ragged 64: 3 times as slow].
 pub const LOOKS: u32 = 12;
 pub const BATCH_LOOKS: u32 = 6;
-/// The first of them want all that was asked for, and the rest only the least.
-pub const GREEDY_LOOKS: u32 = 2;
 /// The first of a team's take only the start of a run [rise 2048: 85% for 94].
 pub const WHOLE_RUN_LOOKS: u32 = 6;
 
@@ -227,9 +239,6 @@ const FEWEST_SEARCHERS: u32 = 512;
 pub fn most_searchers(pages: u32) -> u32 {
     pages.clamp(FEWEST_SEARCHERS, MOST_SEARCHERS)
 }
-
-/// Smaller teams do not queue. There can be a hundred thousand, and they wait on latency.
-pub const QUEUED_LANES: u32 = 16;
 
 /// Sleeps in the queue after which a team searches anyway.
 pub const QUEUE_WAITS: u32 = 64;

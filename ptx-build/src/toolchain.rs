@@ -21,9 +21,13 @@ const TESTED: [&str; 2] = ["1.95", "1.96"];
 /// debug information, and the allocator is found in the PTX by what optimisation leaves of it.
 const PROFILE_FLAGS: [&str; 2] = ["-Cdebuginfo=0", "-Copt-level=3"];
 
-/// rustc's own jump threading copies warp operations into both arms of a branch that lanes take
-/// differently. That splits the warp, and has made an H100 hand out one block twice.
-const CONVERGENCE_FLAG: &str = "-Zmir-enable-passes=-JumpThreading";
+/// rustc's jump threading and LLVM's first simplification copy warp operations into both arms of a
+/// branch that lanes take differently. That splits the warp, and has made an H100 hand out one
+/// block twice.
+const CONVERGENCE_FLAGS: [&str; 2] = [
+    "-Zmir-enable-passes=-JumpThreading",
+    "-Cllvm-args=-simplifycfg-max-small-block-size=0",
+];
 
 /// Each architecture, and the PTX version that has all the instructions the allocator uses on it.
 const PTX_VERSIONS: [(u32, u32); 13] = [
@@ -85,7 +89,7 @@ pub fn cargo(subcommand: &str, architecture: Architecture, cache: &Path) -> Resu
     let mut flags = vec!["--sysroot".into(), sysroot(architecture, cache)?.into()];
     let own = architecture.rustflags().into_iter();
     flags.extend(own.chain(architecture.cfgs()).map(Into::into));
-    flags.push(CONVERGENCE_FLAG.into());
+    flags.extend(CONVERGENCE_FLAGS.map(Into::into));
     let mut cargo = isolated_cargo();
     cargo
         .args([subcommand, "--target", TARGET])

@@ -45,10 +45,10 @@ impl<P: Platform> Shard<P> {
             lanes,
             is_varied,
         } = demand;
-        let geometry = self.geometry();
+        let (geometry, scale) = (self.geometry(), self.platform.launch_scale());
         let shortest = geometry.shape(self.stride());
         let suits_rare_sizes = stats.trusts_slabs()
-            && shortest.pages * geometry.classes <= stats.pages() / policy::SHARED_SLABS_PART;
+            && policy::is_slab_affordable(shortest.pages, geometry.classes, stats.pages(), scale);
         if !self.are_slabs_wise(stats, lanes) || self.is_shared() && !suits_rare_sizes {
             return None;
         }

@@ -27,14 +27,9 @@ pub(super) struct Place<P> {
 
 impl<P: Platform> Place<P> {
     #[inline(always)]
-    fn speaks_for(team: Warp<P>) -> bool {
-        (team.lane() == team.leader()) & (team.lanes().count() >= policy::QUEUED_LANES)
-    }
-
-    #[inline(always)]
     pub fn take(team: Warp<P>) -> Self {
         let mut before = 0;
-        if Self::speaks_for(team) {
+        if team.lane() == team.leader() {
             before = team
                 .0
                 .fetch(global::QUEUE, Update::Add(PRESENT.of(1)), Relaxed);
@@ -72,7 +67,7 @@ impl<P: Platform> Place<P> {
 
     #[inline(always)]
     pub fn leave(self) {
-        if Self::speaks_for(self.team) {
+        if self.team.lane() == self.team.leader() {
             let change = GONE.of(1).wrapping_add(minus(PRESENT.of(1)));
             self.team.0.post(global::QUEUE, Update::Add(change));
         }

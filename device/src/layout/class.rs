@@ -69,7 +69,7 @@ impl Geometry {
         let page = 1 << self.page_shift;
         let step = page % stride.max(1);
         let (mut pages, mut tail) = (1, step);
-        while tail << policy::tail_shift(self.class_bits, stride > page) > pages * page {
+        while tail << policy::tail_shift(self.class_bits, stride / page == 1) > pages * page {
             pages += 1;
             tail += step;
             if tail >= stride {

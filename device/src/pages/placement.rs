@@ -106,9 +106,7 @@ impl<P: Platform> Pages<P> {
             return Some(self.claim_at(first, request));
         }
 
-        if placement.looks >= policy::GREEDY_LOOKS {
-            want.length = request.least;
-        }
+        want.length = request.least;
         let look = Look {
             end: place,
             nth: placement.looks,
@@ -123,7 +121,7 @@ impl<P: Platform> Pages<P> {
         placement.looks += 1;
         placement.setbacks += u32::from(team.any((needed == 0) & (run.pages == 0)));
         placement.tolerance = placement.tolerance.max(needed);
-        if !team.any((needed != NO_FIT) | (want.length > request.least)) {
+        if !team.any(needed != NO_FIT) {
             placement.looks = policy::LOOKS;
         }
         Some(run)
@@ -204,16 +202,14 @@ impl<P: Platform> Pages<P> {
     fn search_for_batch(self, request: PageRequest, end: u32) -> Run {
         let (mut run, mut nth) = (Run::NONE, 0);
         while run.pages == 0 && nth < policy::BATCH_LOOKS {
-            let length = if nth < policy::GREEDY_LOOKS {
-                request.most
-            } else {
-                request.least
-            };
             let look = Look {
                 end,
                 nth,
                 may_split: true,
-                want: Want { length, slack: 0 },
+                want: Want {
+                    length: request.least,
+                    slack: 0,
+                },
                 tolerance: u32::MAX,
             };
             run = self.claim_good_fit(Warp::alone(self.0), look, request).0;

@@ -340,3 +340,53 @@ fn threads_allocate_and_free_while_it_is_trimmed() {
         }
     }
 }
+
+/// Takes 4% more of the heap and replaces half of its blocks twice, until a request is refused.
+fn percent_full_at_the_first_null(heap: SimHeap, bytes: usize, seed: u64) -> usize {
+    let (blocks, random) = (
+        RefCell::new(Vec::new()),
+        RefCell::new(fastrand::Rng::with_seed(seed)),
+    );
+    let size = || {
+        let low = 1 << random.borrow_mut().usize(14..22);
+        random.borrow_mut().usize(low..2 * low)
+    };
+    loop {
+        let count = blocks.borrow().len() + bytes / 25 / (768 * KIB);
+        blocks.borrow_mut().resize(count, (0, 0));
+        for round in 0..3 {
+            heap.launch(count as u32, Schedule::calm(seed), |thread| {
+                if round != 0 && random.borrow_mut().bool() {
+                    let (block, _) = std::mem::take(&mut blocks.borrow_mut()[thread.index()]);
+                    // SAFETY: the block is this thread's.
+                    unsafe { thread.heap().free(block as *mut u8) }
+                }
+            });
+            heap.launch(count as u32, Schedule::calm(seed), |thread| {
+                if blocks.borrow()[thread.index()].0 == 0 {
+                    let size = size();
+                    let block = thread.heap().allocate(size, 16) as usize;
+                    blocks.borrow_mut()[thread.index()] = (block, size * usize::from(block != 0));
+                }
+            });
+            if heap.check().is_err() {
+                return 100 * blocks.borrow().iter().map(|it| it.1).sum::<usize>() / bytes;
+            }
+        }
+    }
+}
+
+#[test]
+fn under_a_ceiling_it_ages_as_a_fixed_heap_does() {
+    const BYTES: usize = 256 * MIB;
+    const SEEDS: u64 = 3;
+    let fullness = |new: fn() -> SimHeap| -> Vec<_> {
+        (0..SEEDS)
+            .map(|seed| percent_full_at_the_first_null(new(), BYTES, seed))
+            .collect()
+    };
+    let fixed = fullness(|| SimHeap::new(BYTES as u64));
+    let growing = fullness(|| SimHeap::growing(BYTES as u64, Options::empty()));
+    let [fixed, growing] = [fixed, growing].map(|it| it.iter().sum::<usize>() / SEEDS as usize);
+    assert!(growing + 3 >= fixed, "{growing}% against {fixed}%");
+}

@@ -334,3 +334,45 @@ pub const QUARANTINE_SHIFT: u32 = 5;
 
 /// A freed block is poisoned for so many bytes from each end, and in as many more spread between.
 pub const POISON_BYTES: usize = 1024;
+
+// ---- Growing ----
+
+#[inline(always)]
+fn pages_in_mebibytes(count: u32, page_shift: u32) -> u32 {
+    count << (20 - page_shift)
+}
+
+/// The free pages that a growing heap counts on, beyond those that are mapped. With none it is
+/// always tight, and a sparse burst took 45 times as long. With twice as many, cursors held a tenth
+/// of a launch of 6 GiB.
+#[inline(always)]
+pub fn credit_pages(page_shift: u32) -> u32 {
+    pages_in_mebibytes(1024, page_shift)
+}
+
+/// The free pages below which the host is asked for more, though nobody waits yet.
+#[inline(always)]
+pub fn low_water(used: u32, page_shift: u32) -> u32 {
+    used.min(pages_in_mebibytes(48, page_shift)) + used / 48
+}
+
+/// The pages to map, unless threads wait for more. The free ones then come to 80 MiB and 4% of
+/// those in use, which with cursors' batches and metadata keeps a large heap within 15% of its blocks.
+#[inline(always)]
+pub fn growth_step(free: u32, used: u32, page_shift: u32) -> u32 {
+    let high_water = (4 * used).min(pages_in_mebibytes(80, page_shift)) + used / 24;
+    high_water.saturating_sub(free).max(high_water / 4)
+}
+
+/// A request up to this long fits in any gap that the host leaves, so no place is sought for it.
+pub const SHORT_RUN_PAGES: u32 = 32;
+
+/// Waiting requests up to this long are mapped for all at once. A longer one may be hopeless, and
+/// must not make the heap take the rest of the device.
+pub const SUMMED_RUN_PAGES: u32 = 2048;
+
+/// The words of new metadata that a team clears at a time: about 10 µs for a lone lane.
+pub const CLEARED_WORDS: u32 = 4096;
+
+/// Pauses between a waiter's looks, so that a full GPU of them does not hold up the lock's holder.
+pub const WAITER_PAUSES: u32 = 3;

@@ -56,7 +56,7 @@ impl<P: Platform> Shard<P> {
         if lanes < policy::NARROW_GROUP && !is_varied {
             slots = slots.max(2 * drawn.limit());
         }
-        let room = policy::batch_room(stats.free, lanes, is_varied);
+        let room = policy::batch_room(stats.room(), lanes, is_varied);
         Some(self.shape_batch(shortest, slots, room))
     }
 
@@ -67,7 +67,7 @@ impl<P: Platform> Shard<P> {
             && stats
                 .roots
                 .admit(Tree::Holes, Key::of(self.stride() / GRAIN));
-        !(policy::is_too_full_for_batches(stats.free, stats.pages(), lanes)
+        !(policy::is_too_full_for_batches(stats.room(), stats.pages(), lanes)
             || stats.has_idle_slabs()
             || has_holes && !stats.may_pass_over_holes())
     }
@@ -109,7 +109,7 @@ fn forecast(left: Cursor, now: Cursor, lanes: u32) -> u32 {
 
 /// The requests that have drawn from a dry cursor.
 #[inline(always)]
-pub(super) fn waiting(now: Cursor, lanes: u32) -> u32 {
+fn waiting(now: Cursor, lanes: u32) -> u32 {
     if now.is_closed() {
         lanes
     } else {

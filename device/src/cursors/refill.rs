@@ -2,13 +2,12 @@
 
 use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
-use super::batch::{Demand, waiting};
+use super::batch::Demand;
 use super::{Cursor, Shard};
 use crate::growth::Growth;
-use crate::layout::{GRAIN, Shape, Tree};
+use crate::layout::{Shape, Tree};
 use crate::pages::{PageRequest, Pages, Run};
 use crate::platform::{Platform, Update};
-use crate::policy;
 use crate::slabs::{Slabs, State};
 use crate::summary::Summary;
 
@@ -21,12 +20,7 @@ impl<P: Platform> Shard<P> {
     #[inline(never)]
     pub fn refill(self, drawn: Cursor, lanes: u32, is_varied: bool) -> Cursor {
         let pages = Pages(self.platform);
-        let (now, mut stats) = (self.peek(), pages.stats());
-        let is_too_full = policy::is_too_full_for_batches(stats.free, stats.pages(), lanes);
-        let grains = waiting(now, lanes).saturating_mul(self.stride() / GRAIN);
-        if Growth(self.platform).for_batch(stats, grains, is_too_full) {
-            stats = pages.stats();
-        }
+        let (now, stats) = (self.peek(), pages.stats());
         pages.note_if_tidy(stats);
         let demand = Demand {
             drawn,
@@ -46,7 +40,7 @@ impl<P: Platform> Shard<P> {
                 step: batch.shape.pages,
                 most: batch.shape.pages * batch.slabs,
             };
-            let run = pages.claim_for_batch(stats, request);
+            let run = Growth(self.platform).claim_for_batch(stats, request);
             if run.pages != 0 {
                 let state = State::new(self.class, batch.shape.slots, self.index, stats.claimed);
                 made = self.publish(run, batch.shape, state, demand);

@@ -8,12 +8,12 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::Growth;
 use super::channel::{pack, unpack};
-use super::policy::CLEARED_WORDS;
 use crate::layout::bits::{self, minus};
 use crate::layout::{Word, global};
 use crate::pages::Pages;
 use crate::platform::team::{Team, Warp};
-use crate::platform::{Platform, Update};
+use crate::platform::{CLEARED_AT_ONCE, Platform, Update};
+use crate::policy::CLEARED_WORDS;
 
 const NO_TICKET: u32 = u32::MAX;
 
@@ -23,11 +23,12 @@ fn tickets_for(words: &Range<u32>) -> u32 {
 }
 
 impl<P: Platform> Growth<P> {
-    /// Acts on the answer that the lane which `has_answer`, the lock's holder, has seen.
+    /// Acts on the answer that the leader, which holds the lock, has seen.
     #[inline(never)]
-    pub(super) fn adopt(self, team: Warp<P>, has_answer: bool) {
+    pub(super) fn adopt(self, team: Warp<P>) {
+        let leads = team.lane() == team.leader();
         let (mut pages, mut end, mut tickets) = (0..0, 0, 0);
-        if has_answer {
+        if leads {
             let answer = self.answer();
             let [live, cells] = answer.dirty;
             (pages, end) = (answer.pages, answer.end);
@@ -42,12 +43,12 @@ impl<P: Platform> Growth<P> {
                 .fetch(global::CLEARING, Update::Swap(pack(0, tickets)), Release);
         }
         // Acquire pairs with the fence after each ticket's work, whose holder waits for nobody.
-        while team.any(has_answer && self.0.load(global::CLEARED, Acquire) != tickets.into()) {
+        while team.by_leader(|| tickets - self.0.load(global::CLEARED, Acquire) as u32) != 0 {
             if !self.help_to_clear(team) {
                 self.0.pause();
             }
         }
-        if has_answer {
+        if leads {
             self.fill_gaps(pages, end);
         }
     }
@@ -79,12 +80,13 @@ impl<P: Platform> Growth<P> {
         };
         let start = words.start + ticket * CLEARED_WORDS;
         let (mut word, end) = (
-            start + 2 * team.rank(team.lanes()),
+            start + CLEARED_AT_ONCE * team.rank(team.lanes()),
             (start + CLEARED_WORDS).min(words.end),
         );
+        let step = CLEARED_AT_ONCE * team.lanes().count();
         while word < end {
-            self.0.clear_pair(Word(word));
-            word += 2 * team.lanes().count();
+            self.0.clear(Word(word));
+            word += step;
         }
         team.sync();
         if team.lane() == team.leader() {

@@ -33,9 +33,9 @@ pub(super) fn unpack(word: u64) -> Range<u32> {
 /// What kernels ask of the host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ask {
-    /// Map gaps: those among the pages that are `needed`, and `spare` pages beyond what threads
-    /// wait for. Any gap will do if `needed` is empty.
-    Grow { needed: Range<u32>, spare: u32 },
+    /// Map gaps: those among the pages that are `needed`, and in all a `step` of pages, or what
+    /// threads wait for if that is more. Any gap will do if `needed` is empty.
+    Grow { needed: Range<u32>, step: u32 },
     /// These pages are gaps from now on. They are whole pieces of the host's.
     Unmap(Range<u32>),
 }
@@ -47,17 +47,17 @@ impl Ask {
     #[inline(always)]
     pub fn to_words(&self) -> [u64; Self::WORDS] {
         match self {
-            Self::Grow { needed, spare } => [pack(needed.start, needed.end), u64::from(*spare)],
+            Self::Grow { needed, step } => [pack(needed.start, needed.end), u64::from(*step)],
             Self::Unmap(pages) => [pack(pages.start, pages.end), Self::UNMAP],
         }
     }
 
-    pub fn from_words([pages, spare]: [u64; Self::WORDS]) -> Self {
-        match spare {
+    pub fn from_words([pages, step]: [u64; Self::WORDS]) -> Self {
+        match step {
             Self::UNMAP => Self::Unmap(unpack(pages)),
             _ => Self::Grow {
                 needed: unpack(pages),
-                spare: spare as u32,
+                step: step as u32,
             },
         }
     }
@@ -69,7 +69,7 @@ pub struct Answer {
     /// Gaps that are now mapped.
     pub pages: Range<u32>,
     /// Words of their metadata that are newly mapped, and may hold anything. Each range starts and
-    /// ends at an even word.
+    /// ends at a multiple of 32.
     pub dirty: [Range<u32>; 2],
     /// The page after the last that is mapped.
     pub end: u32,

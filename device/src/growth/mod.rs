@@ -6,7 +6,6 @@
 
 mod adopt;
 pub mod channel;
-mod policy;
 mod state;
 mod turn;
 
@@ -17,10 +16,11 @@ pub use state::State;
 
 use crate::layout::bits::minus;
 use crate::layout::{GRAIN, Geometry, global};
-use crate::pages::{self, PageStats, Pages};
+use crate::pages::{self, PageRequest, PageStats, Pages, Run};
 use crate::platform::deal::Want;
 use crate::platform::team::{Team, Warp};
 use crate::platform::{Platform, Update};
+use crate::policy;
 
 /// Writes the leading words of an empty growing heap, whose `gaps` are in address order.
 pub fn format(geometry: Geometry, gaps: &[Range<u32>], channel: u64, prefix: &mut [u64]) {
@@ -28,6 +28,7 @@ pub fn format(geometry: Geometry, gaps: &[Range<u32>], channel: u64, prefix: &mu
     let tail = gaps.last().filter(|gap| gap.end == geometry.pages);
     prefix[global::TAIL.0 as usize] = tail.map_or(0, |gap| gap.len() as u64);
     prefix[global::CHANNEL.0 as usize] = channel;
+    prefix[global::CREDIT.0 as usize] = policy::credit_pages(geometry.page_shift).into();
 }
 
 /// How badly a team needs pages.
@@ -83,14 +84,19 @@ impl<P: Platform> Growth<P> {
         self.0.descriptor().grows() && pages < self.geometry().pages
     }
 
+    #[inline(always)]
+    fn is_short(self, stats: PageStats) -> bool {
+        stats.free < policy::low_water(stats.used, self.geometry().page_shift)
+    }
+
     /// Whether pages will soon run out, and there is little idle room to use in their place.
     #[inline(always)]
     pub fn is_low(self, stats: PageStats) -> bool {
-        stats.free < policy::low_water(stats.used, self.geometry()) && !stats.has_idle_room()
+        self.is_short(stats) && !stats.has_idle_room()
     }
 
-    /// For a team in search of room in a heap that may grow, whose lanes want so many `pages`, or `grains` if those are
-    /// not zero. It has `seen` the heap have so many pages.
+    /// For a team in search of room in a heap that may grow, whose lanes want so many `pages`, or
+    /// `grains` if those are not zero. It has `seen` the heap have so many pages.
     #[inline(always)]
     pub fn for_team(
         self,
@@ -109,14 +115,31 @@ impl<P: Platform> Growth<P> {
         self.grow(team, seen, run, grains, urgency)
     }
 
-    /// For a cursor's refiller, for whom requests of so many `grains` wait. Returns whether `stats`
-    /// are out of date.
+    /// As [`Pages::claim_for_batch`], in any heap. One that may grow waits for pages, since a
+    /// cursor that closed would send its crowd down the slow path. Each try after the first
+    /// follows a change in the heap's pages.
     #[inline(always)]
-    pub fn for_batch(self, stats: PageStats, grains: u32, is_too_full: bool) -> bool {
-        let urgency = Urgency::of(!is_too_full, true);
-        self.is_possible(stats.pages())
-            && self.is_low(stats)
-            && self.grow(Warp::alone(self.0), stats.pages(), 1, grains, urgency) == Outcome::Changed
+    pub fn claim_for_batch(self, mut stats: PageStats, request: PageRequest) -> Run {
+        let (pages, alone) = (Pages(self.0), Warp::alone(self.0));
+        let grains = request.most * self.geometry().page_grains();
+        let mut asks = self.is_possible(stats.owned()) && self.is_low(stats);
+        let mut urgency = Urgency::of(stats.free >= request.most, true);
+        loop {
+            if asks {
+                self.grow(alone, stats.owned(), request.least, grains, urgency);
+                stats = pages.stats();
+            }
+            let (run, seen) = (pages.claim_for_batch(stats, request), stats.owned());
+            if run.pages != 0 || !self.is_possible(seen) {
+                return run;
+            }
+            stats = pages.stats();
+            (asks, urgency) = (stats.owned() == seen, Urgency::Stuck);
+            if asks && !self.is_short(stats) || self.state().denial().is_some() {
+                return run;
+            }
+            pages.end_claim(0);
+        }
     }
 
     /// `seen` is the number of pages that the leader saw the heap have. Each lane wants a `run` of

@@ -4,12 +4,13 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::channel::{self, Answer, Ask};
-use super::{Growth, State, policy};
+use super::{Growth, State};
 use crate::layout::global;
 use crate::mailbox::Denial;
 use crate::pages::{FreeRuns, PageRequest, Pages};
 use crate::platform::Platform;
 use crate::platform::team::{Team, Warp};
+use crate::policy;
 
 impl<P: Platform> Growth<P> {
     /// Waits for a `run` of pages, or if that is zero waits for nothing. Unlocks at the end.
@@ -20,14 +21,17 @@ impl<P: Platform> Growth<P> {
         // An earlier turn's ask comes first, and its answer may do.
         let mut has_own_ask = false;
         loop {
-            let has_answer = leads && state.has_asked() && self.await_answer(&mut state, run != 0);
-            if team.any(has_answer) {
-                self.adopt(team, has_answer);
+            if team
+                .by_leader(|| (state.has_asked() && self.await_answer(&mut state, run != 0)).into())
+                != 0
+            {
+                self.adopt(team);
             }
-            let may_ask = leads && !has_own_ask && !state.has_asked();
-            let asks =
-                may_ask && Pages(self.0).owned() == seen && self.ask_to_grow(&mut state, run);
-            if !team.any(asks) || run == 0 {
+            let asks = team.by_leader(|| {
+                let is_due = !has_own_ask && !state.has_asked() && Pages(self.0).owned() == seen;
+                (is_due && self.ask_to_grow(&mut state, run)).into()
+            });
+            if asks == 0 || run == 0 {
                 break;
             }
             has_own_ask = true;
@@ -54,8 +58,8 @@ impl<P: Platform> Growth<P> {
             return false;
         };
         let stats = Pages(self.0).stats();
-        let spare = policy::spare(stats.free, stats.used, self.geometry());
-        self.ask(state, Ask::Grow { needed, spare });
+        let step = policy::growth_step(stats.free, stats.used, self.geometry().page_shift);
+        self.ask(state, Ask::Grow { needed, step });
         true
     }
 
@@ -96,9 +100,9 @@ impl<P: Platform> Growth<P> {
     #[inline(always)]
     fn ask(self, state: &mut State, ask: Ask) {
         *state = state.after_asking();
-        let [pages, spare] = ask.to_words();
+        let [pages, step] = ask.to_words();
         self.write(channel::ASK, pages);
-        self.write(channel::ASK + 1, spare);
+        self.write(channel::ASK + 1, step);
         self.write(channel::WANTED, self.0.load(global::WANTED, Relaxed));
         // Pairs with the host's acquire of the serial number.
         self.0.fence_for_host();
@@ -143,6 +147,12 @@ impl<P: Platform> Growth<P> {
             let code = Denial::code(state.denial());
             self.0.store(global::LAST_DENIAL, code.into(), Relaxed);
         }
+        // A heap that the host cannot feed must be thrifty.
+        let credit = match state.denial() {
+            Some(Denial::DeviceFull | Denial::Unanswered) => 0,
+            _ => policy::credit_pages(self.geometry().page_shift),
+        };
+        self.0.store(global::CREDIT, credit.into(), Relaxed);
         // Pairs with the acquire in `try_lock`.
         self.0
             .store(global::GROWTH, state.0 & !State::LOCKED, Release);
@@ -159,7 +169,7 @@ impl<P: Platform> Growth<P> {
             }
             let mut state = self.state();
             if state.has_asked() && self.await_answer(&mut state, true) {
-                self.adopt(alone, true);
+                self.adopt(alone);
             }
             let piece = pieces.next().filter(|_| !state.has_asked());
             if let Some(piece) = piece.clone() {

@@ -82,8 +82,7 @@ impl<P: Platform> Allocator<P> {
                 }
                 Step::Holes { may_lead } => {
                     // A crowd that is too large to search at once has no time to be choosy.
-                    let is_snug = policy::must_fit_snugly(view.free_pages(), view.pages())
-                        && !place.is_behind();
+                    let is_snug = view.must_fit_snugly() && !place.is_behind();
                     let fit = if is_snug { Fit::Snug } else { Fit::Any };
                     block |=
                         self.alloc_in_hole(team, need.grains, may_lead, fit, &mut search.holes);

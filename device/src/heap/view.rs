@@ -11,13 +11,14 @@ use crate::summary::Roots;
 const FREE: Field = Field::first(23);
 const PAGES: Field = FREE.then(23);
 /// The low bits of the pages ever released.
-const RELEASED: Field = PAGES.then(11);
+const RELEASED: Field = PAGES.then(10);
 const IDLE_HOLES: Field = RELEASED.then(1);
 const IDLE_SLABS: Field = IDLE_HOLES.then(1);
 const CHURNING: Field = IDLE_SLABS.then(1);
 const CLAIMING: Field = CHURNING.then(1);
 const LOW: Field = CLAIMING.then(1);
-const FRAGMENTED: Field = LOW.then(1);
+const SNUG: Field = LOW.then(1);
+const FRAGMENTED: Field = SNUG.then(1);
 const EXHAUSTED: Field = FRAGMENTED.then(1);
 
 /// The same in every lane. It has two words, since a call returns a third through memory.
@@ -48,13 +49,14 @@ impl View {
         Self {
             roots: stats.roots,
             counts: FREE.of(stats.free)
-                | PAGES.of(stats.pages())
+                | PAGES.of(stats.owned())
                 | RELEASED.of(stats.released & RELEASED.most())
                 | IDLE_HOLES.of(stats.has_idle_holes().into())
                 | IDLE_SLABS.of(stats.has_idle_slabs().into())
                 | CHURNING.of(stats.may_pass_over_holes().into())
                 | CLAIMING.of((stats.rover.claims() != 0).into())
                 | LOW.of(Growth(platform).is_low(stats).into())
+                | SNUG.of(policy::must_fit_snugly(stats.room(), stats.pages()).into())
                 | FRAGMENTED.of((patience == Patience::Fragmented).into())
                 | EXHAUSTED.of((patience == Patience::Exhausted).into()),
         }
@@ -97,6 +99,11 @@ impl View {
     #[inline(always)]
     pub fn is_low(self) -> bool {
         LOW.is_set(self.counts)
+    }
+
+    #[inline(always)]
+    pub fn must_fit_snugly(self) -> bool {
+        SNUG.is_set(self.counts)
     }
 
     /// Whether a team should settle for null, after other threads were in its way so often. Its

@@ -13,6 +13,8 @@ pub const CLAIMED: Word = Word(ROW);
 pub const GAPS: Word = Word(ROW + 1);
 /// Those of a growing heap that come after its last page.
 pub const TAIL: Word = Word(ROW + 2);
+/// How many of its gaps a growing heap counts on getting.
+pub const CREDIT: Word = Word(ROW + 3);
 /// The root of each summary tree.
 pub const ROOTS: Word = Word(2 * ROW);
 

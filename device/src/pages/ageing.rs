@@ -30,7 +30,7 @@ impl PageStats {
     /// Whether the launch frees as it goes, and the holes that it would pass over are few.
     #[inline(always)]
     pub fn may_pass_over_holes(self) -> bool {
-        self.is_freeing && self.idle.hole_pages() < self.free / policy::FEW_HOLES_PART
+        self.is_freeing && self.idle.hole_pages() < self.room() / policy::FEW_HOLES_PART
     }
 
     /// Whether new slabs are likely to retire.
@@ -70,7 +70,7 @@ impl PageStats {
     /// one size, which is promised more, unless the tree shows that there are none.
     #[inline(always)]
     pub fn patience(self, refused: Refused, is_varied: bool) -> Patience {
-        let room = self.free + self.idle.hole_pages() + self.idle.half_free_pages();
+        let room = self.room() + self.idle.hole_pages() + self.idle.half_free_pages();
         let is_full =
             room < self.pages() / policy::SCARCE_PART && !self.roots.admit(Tree::Slabs, Key::ANY);
         let has_many_sizes =
@@ -82,7 +82,7 @@ impl PageStats {
         };
         match () {
             () if is_exhausted => Patience::Exhausted,
-            () if has_many_sizes && self.free < self.pages() / policy::FRAGMENTED_PART => {
+            () if has_many_sizes && self.room() < self.pages() / policy::FRAGMENTED_PART => {
                 Patience::Fragmented
             }
             () => Patience::Endless,

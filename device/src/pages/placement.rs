@@ -167,7 +167,7 @@ impl<P: Platform> Pages<P> {
                 (crowded, 0)
             }
             () if roves => (Route::Rove, self.rove(total).place()),
-            () if policy::must_fit_snugly(stats.free, stats.pages()) => {
+            () if policy::must_fit_snugly(stats.room(), stats.pages()) => {
                 (Route::SnugLook, rover.place().min(stats.end))
             }
             () => (Route::Look, rover.place().min(stats.end)),

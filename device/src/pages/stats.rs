@@ -44,6 +44,8 @@ pub struct PageStats {
     pub used: u32,
     /// No page from this one on is the heap's.
     pub end: u32,
+    /// Gaps that the heap counts on having filled.
+    credit: u32,
     /// The low bits of the pages ever claimed and released.
     pub claimed: u32,
     pub released: u32,
@@ -57,10 +59,23 @@ pub struct PageStats {
 }
 
 impl PageStats {
-    /// The pages that the heap has now, which is what its thresholds are shares of.
+    /// The pages that are not gaps.
+    #[inline(always)]
+    pub fn owned(self) -> u32 {
+        self.free + self.used
+    }
+
+    /// The heap's size for policy, which is what thresholds are shares of. A growing heap acts as
+    /// a fixed one that has some more free pages.
     #[inline(always)]
     pub fn pages(self) -> u32 {
-        self.free + self.used
+        self.room() + self.used
+    }
+
+    /// The free pages, likewise.
+    #[inline(always)]
+    pub fn room(self) -> u32 {
+        self.free + self.credit
     }
 }
 
@@ -137,6 +152,7 @@ impl<P: Platform> Pages<P> {
             free: owned - used,
             used,
             end,
+            credit: (load(global::CREDIT) as u32).min(self.geometry().pages - owned),
             claimed,
             released,
             idle,

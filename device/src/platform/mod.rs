@@ -10,6 +10,9 @@ use core::sync::atomic::Ordering;
 use crate::layout::{Descriptor, ROW, Word};
 use crate::policy;
 
+/// Two cache lines, so that a lone lane spends its time on stores and not on its loop.
+pub const CLEARED_AT_ONCE: u32 = 32;
+
 /// A set of lanes of one warp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaneMask(pub u32);
@@ -219,11 +222,12 @@ pub trait Platform: Copy {
         // SAFETY: as above.
         unsafe { (address as *mut u64).write_volatile(value) }
     }
-    /// Zeroes an even word and the next, which no other thread may be using.
+    /// Zeroes [`CLEARED_AT_ONCE`] words from a multiple of that, which no other thread may be using.
     #[inline(always)]
-    fn clear_pair(self, first: Word) {
-        self.store(first, 0, Ordering::Relaxed);
-        self.store(Word(first.0 + 1), 0, Ordering::Relaxed);
+    fn clear(self, first: Word) {
+        for word in first.0..first.0 + CLEARED_AT_ONCE {
+            self.store(Word(word), 0, Ordering::Relaxed);
+        }
     }
     /// A clock that wraps, or zero where there is none.
     fn microseconds(self) -> u32 {

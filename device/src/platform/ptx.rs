@@ -335,8 +335,11 @@ impl Platform for Gpu {
     }
 
     #[inline(always)]
-    fn clear_pair(self, first: Word) {
-        effect!("st.global.v2.u64 [{0}], {{0, 0}};", in(reg64) self.address(first));
+    fn clear(self, first: Word) {
+        let at = self.address(first);
+        for pair in 0..u64::from(super::CLEARED_AT_ONCE / 2) {
+            effect!("st.global.v2.u64 [{0}], {{0, 0}};", in(reg64) at + 16 * pair);
+        }
     }
 
     /// Each is 1,024 ns.

@@ -141,7 +141,6 @@ impl HeapBuilder {
         internal::geometry(bytes)?;
         let guard = DeviceGuard::claim(self.device)?;
         let mut limit = report::Limit::Size;
-        growing::free_orphans();
         if grows {
             let _entered = guard.enter()?;
             (bytes, limit) = growing::ceiling(guard.ordinal, bytes)?;

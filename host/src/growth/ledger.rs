@@ -152,9 +152,11 @@ impl<M: Mapper> Ledger<M> {
     /// The stretches of `bytes` that are not mapped.
     fn holes(&self, bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let mut from = bytes.start;
-        (self.pieces_in(bytes.clone()).chain([bytes.end..bytes.end]))
-            .map(move |piece| std::mem::replace(&mut from, piece.end)..piece.start)
-            .filter(|hole| !hole.is_empty())
+        (self
+            .pieces_in(bytes.clone())
+            .chain(std::iter::once(bytes.end..bytes.end)))
+        .map(move |piece| std::mem::replace(&mut from, piece.end)..piece.start)
+        .filter(|hole| !hole.is_empty())
     }
 
     pub fn gaps(&self) -> Vec<Range<u32>> {
@@ -221,9 +223,9 @@ impl<M: Mapper> Ledger<M> {
     }
 
     /// Maps the start of one gap: all of it that is `needed`, and if there is room enough for the
-    /// `wanted` bytes and some `spare` pages.
-    pub(super) fn grow(&mut self, needed: Range<u32>, wanted: u64, spare: u32) -> Answer {
-        let answer = self.try_to_grow(needed, wanted, spare);
+    /// `wanted` bytes and for a `step` of pages.
+    pub(super) fn grow(&mut self, needed: Range<u32>, wanted: u64, step: u32) -> Answer {
+        let answer = self.try_to_grow(needed, wanted, step);
         self.answer(answer.unwrap_or_else(|denial| Answer {
             denial: Some(denial),
             ..Answer::default()
@@ -234,7 +236,7 @@ impl<M: Mapper> Ledger<M> {
         &mut self,
         needed: Range<u32>,
         wanted: u64,
-        spare: u32,
+        step: u32,
     ) -> Result<Answer, Denial> {
         let (all, granule) = (self.other_pages(), self.mapper.granule());
         let needed =
@@ -248,8 +250,8 @@ impl<M: Mapper> Ledger<M> {
             return Err(Denial::DeviceFull);
         }
         let least = length(&(gap.start.max(needed.start)..gap.end.min(needed.end))).max(granule);
-        let spare = u64::from(spare) * self.geometry.page_bytes();
-        let mut bytes = (least.max(wanted) + spare).min(length(&gap));
+        let step = u64::from(step) * self.geometry.page_bytes();
+        let mut bytes = least.max(wanted).max(step).min(length(&gap));
         loop {
             match self.map_pages(gap.start..gap.start + bytes.next_multiple_of(granule)) {
                 Err(Denial::DeviceFull) if bytes > least => {

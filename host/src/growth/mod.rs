@@ -40,8 +40,8 @@ impl Channel {
         }
         let words = std::array::from_fn(|nth| self.0[channel::ASK + nth].load(Relaxed));
         let answer = match Ask::from_words(words) {
-            Ask::Grow { needed, spare } => {
-                ledger.grow(needed, self.0[channel::WANTED].load(Relaxed), spare)
+            Ask::Grow { needed, step } => {
+                ledger.grow(needed, self.0[channel::WANTED].load(Relaxed), step)
             }
             Ask::Unmap(pages) => ledger.unmap_piece(pages),
         };

@@ -30,9 +30,6 @@ const SPIN: Duration = Duration::from_millis(1);
 const NAPS_AN_IDLE_TIME: u32 = 16;
 const LONGEST_NAP: Duration = Duration::from_millis(4);
 
-/// The memory of heaps that ended in a dead context. A reset does not free it, so the next heap does.
-static ORPHANS: Mutex<Vec<Arc<Grower>>> = Mutex::new(Vec::new());
-
 pub(in crate::cuda) struct DeviceMapper {
     reservation: Reservation,
     granule: u64,
@@ -150,7 +147,7 @@ struct Growing {
     process: u32,
 }
 
-/// The size that a heap may grow to: whole granules, and no more than the device has.
+/// The size that a heap may grow to: no more than the device has, and whole granules if it has one.
 pub(in crate::cuda) fn ceiling(device: u32, wanted: u64) -> Result<(u64, Limit), Error> {
     let (granule, total) = (driver::granule(device)?, driver::total_memory()?);
     let limit = if wanted < total {
@@ -158,19 +155,18 @@ pub(in crate::cuda) fn ceiling(device: u32, wanted: u64) -> Result<(u64, Limit),
     } else {
         Limit::Device
     };
-    Ok(((wanted.min(total) / granule).max(1) * granule, limit))
-}
-
-pub(in crate::cuda) fn free_orphans() {
-    ORPHANS
-        .lock()
-        .retain(|orphan| !orphan.context.was_reset() || orphan.unmap_all().is_err());
+    let whole = wanted.min(total) / granule * granule;
+    Ok((if whole == 0 { wanted } else { whole }, limit))
 }
 
 pub(in crate::cuda) fn reserve(request: &Request, context: &Arc<Context>) -> Result<Store, Error> {
     limits::grow_cuda_heap(request.left_to_cuda)?;
     let granule = driver::granule(request.device)?;
-    let reservation = Reservation::new(request.device, request.bytes, granule)?;
+    let reservation = Reservation::new(
+        request.device,
+        request.bytes.next_multiple_of(granule),
+        granule,
+    )?;
     let start = reservation.start();
     let (metadata, placement) = Placement::inside(request.geometry, start..start + request.bytes)
         .expect("alignment costs less than the smallest heap");
@@ -252,7 +248,11 @@ impl Memory for Growing {
             return mem::forget(self);
         }
         self.end_thread();
-        ORPHANS.lock().push(Arc::clone(&self.grower));
-        free_orphans();
+        // A reset frees all but this memory. Without one, a module may still point at it.
+        if self.grower.context.was_reset() {
+            let _ = self.grower.unmap_all();
+        } else {
+            mem::forget(self);
+        }
     }
 }

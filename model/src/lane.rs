@@ -1,12 +1,16 @@
 //! A GPU thread as a loom thread: the [`Platform`] that the device code runs on.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::sync::atomic::Ordering::{self, AcqRel, Relaxed, Release};
 
 use loom::thread::yield_now;
-use warpheap_device::internal::{Descriptor, Heap, LaneMask, Platform, ThreadId, Update, Word};
+use warpheap_device::internal::{
+    Descriptor, Heap, LaneMask, Platform, ThreadId, Update, Word, trim,
+};
 
 use crate::blocks::Block;
+use crate::host::Host;
 use crate::memory::Polls;
 use crate::race::Execution;
 use crate::reports::Kind;
@@ -68,7 +72,10 @@ impl<'a> Lane<'a> {
     fn receive(&self, pointer: *mut u8, size: usize) -> Option<Block> {
         let block = Block::new(pointer, size);
         match block {
-            Some(block) => self.execution.blocks.receive(block),
+            Some(block) => {
+                self.execution.assert_mapped(block);
+                self.execution.blocks.receive(block);
+            }
             None => self.assert_reported(Kind::Refusal),
         }
         let call = (
@@ -90,6 +97,15 @@ impl<'a> Lane<'a> {
     /// Allocates a block that must not be refused, and frees it.
     pub fn borrow(&self, size: usize) {
         self.free(self.allocate(size).expect("a refusal with room to spare"));
+    }
+
+    /// Has the host unmap its piece, if all its pages are free.
+    pub fn give_back(&self, piece: Range<u32>) {
+        trim::give_back(self, std::iter::once(piece));
+    }
+
+    fn host(&self) -> &'a Host {
+        self.execution.host.as_ref().expect("the heap grows")
     }
 
     /// Frees a pointer into the middle of a block.
@@ -217,6 +233,19 @@ impl Platform for &Lane<'_> {
     fn fence_for_host(self) {
         self.execution.reports.fence();
         self.fence(Release);
+    }
+
+    unsafe fn load_from_host(self, address: u64) -> u64 {
+        self.host().load(address)
+    }
+
+    unsafe fn store_for_host(self, address: u64, value: u64) {
+        self.host().store(address, value);
+    }
+
+    /// One word stands for them all.
+    fn clear(self, first: Word) {
+        self.store(first, 0, Relaxed);
     }
 
     /// Sleeps until a word changes, or no other warp has work.

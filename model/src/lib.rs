@@ -4,6 +4,7 @@
 //! state in every order, and with every stale read, that its [`Bounds`] allow.
 
 mod blocks;
+mod host;
 mod lane;
 mod memory;
 mod race;
@@ -12,6 +13,7 @@ mod stage;
 mod warp;
 
 pub use blocks::Block;
+pub use host::Manner;
 pub use lane::Lane;
 pub use race::{Bounds, Outcome, Race};
 pub use stage::{PAGE, Stage};

@@ -25,6 +25,9 @@ fn is_statistic(word: Word) -> bool {
         global::LAST_TIDY,
         global::LAST_EXHAUSTED,
         global::LAST_FREEING,
+        global::WANTED,
+        global::CREDIT,
+        global::LAST_DENIAL,
     ]
     .contains(&word)
         || (0..global::STRIPES).any(|stripe| word == global::idle(stripe))

@@ -10,10 +10,11 @@ use loom::thread;
 use warpheap_device::internal::{Descriptor, LaneMask, Word};
 
 use crate::blocks::{Block, Blocks};
+use crate::host::Host;
 use crate::lane::Lane;
 use crate::memory::Memory;
 use crate::reports::Reports;
-use crate::stage::{Bytes, Stage, State};
+use crate::stage::{Bytes, PAGE, Stage, State};
 use crate::warp::Warp;
 
 /// Far more than any race here takes, so that reaching it means a thread is stuck.
@@ -45,8 +46,8 @@ impl Bounds {
                 .expect("WARPHEAP_MODEL_DEPTH is a small number")
         });
         Self {
-            preemptions: env::var("PRE").map_or(self.preemptions, |s| s.parse().unwrap()) + depth, //TMP
-            stale_reads: env::var("STALE").map_or(self.stale_reads, |s| s.parse().unwrap()) + depth, //TMP
+            preemptions: self.preemptions + depth,
+            stale_reads: self.stale_reads + depth,
         }
     }
 }
@@ -87,6 +88,7 @@ pub(crate) struct Execution {
     pub memory: Memory,
     pub blocks: Blocks,
     pub reports: Reports,
+    pub host: Option<Host>,
     pub misuses: Cell<u64>,
     bytes: Bytes,
     pub warps: Vec<Warp>,
@@ -96,11 +98,24 @@ pub(crate) struct Execution {
 }
 
 impl Execution {
+    pub fn assert_mapped(&self, block: Block) {
+        let end = block.address + block.size - self.descriptor.first_page as usize;
+        let is_mapped = |host: &Host| end <= host.end.get() as usize * PAGE;
+        assert!(
+            self.host.as_ref().is_none_or(is_mapped),
+            "{block:?} has no memory"
+        );
+    }
+
     fn run_lane(&self, warp: usize, lanes: u32, lane: u32, calls: &Calls) {
         self.warps[warp].threads[lane as usize].replace(Some(thread::current()));
         calls(&Lane::new(self, warp, LaneMask((1 << lanes) - 1), lane));
         self.warps[warp].running_lanes.update(|lanes| lanes - 1);
         if self.warps.iter().all(|warp| warp.running_lanes.get() == 0) {
+            self.blocks
+                .live()
+                .into_iter()
+                .for_each(|block| self.assert_mapped(block));
             let mut findings = self.findings.lock().expect("no panic");
             findings.executions += 1;
             self.memory.list_written(&mut findings.written);
@@ -160,7 +175,6 @@ impl<'a> Race<'a> {
     /// an invariant or hides room from later calls.
     pub fn run(self, bounds: Bounds) -> Vec<Outcome> {
         let findings = Arc::default();
-        let t0 = std::time::Instant::now(); //TMP
         while self.explore(Bounds::GLANCE, &findings) {}
         while self.explore(bounds.deepened(), &findings) {}
         let Findings {
@@ -169,12 +183,10 @@ impl<'a> Race<'a> {
             ..
         } = std::mem::take(&mut *findings.lock().expect("no panic"));
         println!("{executions} executions, {} outcomes", outcomes.len());
-        let t1 = t0.elapsed(); //TMP
         for outcome in &outcomes {
             self.stage.restore(&outcome.state);
             self.stage.check_and_empty(outcome.misuses);
         }
-        println!("{t1:.1?} {:.1?}", t0.elapsed()); //TMP
         outcomes.into_iter().collect()
     }
 
@@ -184,16 +196,14 @@ impl<'a> Race<'a> {
         let (state, bytes) = (self.stage.state(), self.stage.bytes());
         let (warps, shared, known) = (self.warps.clone(), Arc::clone(findings), written());
         let (descriptor, has_mailbox) = (self.stage.descriptor(), self.has_mailbox);
+        let piece = self.stage.piece.clone();
+        let descriptor = piece.as_ref().map_or(descriptor, |_| descriptor.growing());
         // A glance finds most of the words that a race writes.
         let spare = if bounds == Bounds::GLANCE { 128 } else { 24 };
         let (known_before, bytes_before) = (known.len(), bytes.copy());
         let mut model = loom::model::Builder::new();
         model.preemption_bound = Some(bounds.preemptions as usize);
         model.max_branches = MOST_STEPS;
-        model.checkpoint_interval = 100;
-        model.max_duration = env::var("CAP")
-            .ok()
-            .map(|s| std::time::Duration::from_secs(s.parse().unwrap())); //TMP
         model.check(move || {
             if shared.lock().expect("no panic").written.len() != known.len() {
                 // This look will be made again, so it may as well end.
@@ -208,6 +218,7 @@ impl<'a> Race<'a> {
                     ..descriptor
                 },
                 reports,
+                host: (piece.clone()).map(|piece| Host::new(piece, descriptor.geometry)),
                 misuses: Cell::new(0),
                 memory: Memory::new(state.words.clone(), &known, spare, bounds.stale_reads),
                 blocks: Blocks::new(state.live.clone()),

@@ -42,7 +42,9 @@ impl Reports {
 
     /// Shows the host the mailbox. Each report goes from nothing to its content, and then to sent.
     pub fn fence(&self) {
-        let Mailbox { refusal, misuse } = self.mailbox.get();
+        let Mailbox {
+            refusal, misuse, ..
+        } = self.mailbox.get();
         let now = [
             (refusal.sent, refusal.content.size, refusal.content.thread),
             (misuse.sent, misuse.content.address, misuse.content.thread),

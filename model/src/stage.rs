@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use warpheap_device::Options;
-use warpheap_device::internal::{Descriptor, Geometry, Metadata, Slab};
+use warpheap_device::internal::{Descriptor, Geometry, Metadata, Slab, Word, global};
 use warpheap_sim::{Schedule, SimHeap};
 
 use crate::blocks::{Block, UNIT};
+use crate::host::{Manner, Piece};
 use crate::lane::Lane;
 use crate::race::{Bounds, Race};
 
@@ -54,8 +55,8 @@ impl Bytes {
 pub struct Stage {
     heap: SimHeap,
     live: BTreeSet<Block>,
-    /// All that an empty heap holds, in one run.
-    capacity: usize,
+    /// In a heap that grows during its races, and only then.
+    pub(crate) piece: Option<Piece>,
 }
 
 impl Stage {
@@ -70,8 +71,31 @@ impl Stage {
 
     /// A heap in checked mode.
     pub fn checked(pages: u32) -> Self {
-        let mut stage = Self::with_options(0..pages, 1, Options::CHECKED);
-        stage.capacity -= PAGE - Self::CHECKED_PAGE;
+        Self::with_options(0..pages, 1, Options::CHECKED)
+    }
+
+    /// A heap whose last `pages` are a gap with dirty metadata, which the host fills in a race.
+    pub fn growing(pages: Range<u32>, manner: Manner) -> Self {
+        let mut stage = Self::with_gap(pages.end, pages.clone(), 1, Options::empty());
+        let piece = stage.piece.insert(Piece {
+            pages,
+            is_mapped: false,
+            manner,
+        });
+        let set = |word: Word, value| stage.heap.words()[word.0 as usize].set(value);
+        set(global::TAIL, piece.pages.len() as u64);
+        set(piece.dirty_word(stage.heap.geometry()), u64::MAX);
+        stage
+    }
+
+    /// The same, once those pages are mapped.
+    pub fn grown(pages: Range<u32>, manner: Manner) -> Self {
+        let mut stage = Self::new(pages.end);
+        stage.piece = Some(Piece {
+            pages,
+            is_mapped: true,
+            manner,
+        });
         stage
     }
 
@@ -79,12 +103,15 @@ impl Stage {
     pub const CHECKED_PAGE: usize = PAGE - 48;
 
     fn with_options(pages: Range<u32>, shards: u32, options: Options) -> Self {
-        let geometry = Geometry::custom(PAGE.ilog2(), pages.end, 2, shards);
-        let gap = 0..pages.start;
+        Self::with_gap(pages.end, 0..pages.start, shards, options)
+    }
+
+    fn with_gap(pages: u32, gap: Range<u32>, shards: u32, options: Options) -> Self {
+        let geometry = Geometry::custom(PAGE.ilog2(), pages, 2, shards);
         Self {
             heap: SimHeap::with_layout(geometry, &[gap], options).expect("a few pages"),
             live: BTreeSet::new(),
-            capacity: pages.len() * PAGE,
+            piece: None,
         }
     }
 
@@ -277,13 +304,17 @@ impl Stage {
         });
         let owned = self.live.iter().map(|block| block.address as u64);
         assert_eq!(starts, owned.collect::<Vec<_>>(), "the live blocks");
-        if !self.descriptor().is_checked() {
+        // All that the heap holds when it is empty, in one run.
+        let mut capacity = self.inspect(|it| (it.geometry().pages() - it.gaps()) as usize * PAGE);
+        if self.descriptor().is_checked() {
+            capacity -= PAGE - Self::CHECKED_PAGE;
+        } else {
             self.allocate_up_to(usize::MAX, UNIT);
             let served: usize = self.live.iter().map(|block| block.size).sum();
-            assert_eq!(served, self.capacity, "a quiet heap refused with room left");
+            assert_eq!(served, capacity, "a quiet heap refused with room left");
         }
         self.free_all(&Vec::from_iter(self.live.clone()));
-        let everything = self.allocate_up_to(1, self.capacity);
+        let everything = self.allocate_up_to(1, capacity);
         assert_eq!(everything.len(), 1, "the heap has lost pages");
     }
 }

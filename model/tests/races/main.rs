@@ -5,13 +5,14 @@
 
 mod cursors;
 mod dissolving;
-mod growing;
+mod growth;
 mod hints;
 mod holes;
 mod lanes;
 mod pages;
 mod refusals;
 mod reports;
+mod resizing;
 
 use warpheap_model::{Block, Bounds, Outcome};
 

@@ -7,6 +7,7 @@ mod backings;
 mod capture;
 mod driver;
 mod failures;
+mod growth;
 mod races;
 mod recorder;
 mod refusals;

@@ -3,10 +3,10 @@
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 
+use super::mappings::{DEVICE_BYTES, GRANULE};
 use super::{CAPTURE_MODE, CURRENT, FRAME_BYTES, INVALID_VALUE, PUSHED, State, call, kernels};
 
 const CONTEXT: u64 = 0xc0;
-const DEVICE_BYTES: u64 = 16 << 30;
 const NOT_FOUND: u32 = 500;
 const NOT_READY: u32 = 600;
 const CONTEXT_IS_DESTROYED: u32 = 709;
@@ -62,7 +62,7 @@ export! { state;
     cuCtxSynchronize() { state.run_queue() }
     cuThreadExchangeStreamCaptureMode(mode: *mut u32) { *mode = CAPTURE_MODE.replace(*mode) }
 
-    cuMemGetInfo_v2(free: *mut u64, total: *mut u64) { (*free, *total) = (DEVICE_BYTES, DEVICE_BYTES) }
+    cuMemGetInfo_v2(free: *mut u64, total: *mut u64) { (*free, *total) = (state.mappings.free_bytes(), DEVICE_BYTES) }
     cuMemAlloc_v2(address: *mut u64, bytes: usize) {
         if bytes == 0 {
             return Err(INVALID_VALUE);
@@ -73,6 +73,8 @@ export! { state;
     cuMemHostAlloc(address: *mut u64, bytes: usize, flags: u32) { *address = state.allocate(bytes) }
     cuMemHostGetDevicePointer_v2(device: *mut u64, host: u64, flags: u32) { *device = host }
     cuMemFreeHost(address: u64) { state.destroy(address)? }
+    cuMemHostRegister_v2(host: u64, bytes: usize, flags: u32) { state.mappings.registered += 1 }
+    cuMemHostUnregister(host: u64) { state.mappings.registered -= 1 }
     cuMemcpyHtoD_v2(to: u64, from: u64, bytes: usize) { state.require(to, bytes)?; copy(to, from, bytes) }
     cuMemcpyDtoH_v2(to: u64, from: u64, bytes: usize) { state.require(from, bytes)?; copy(to, from, bytes) }
     cuMemsetD8_v2(to: u64, value: u8, bytes: usize) {
@@ -83,6 +85,15 @@ export! { state;
         (to as *mut u8).write_bytes(value, bytes);
     }
     cuPointerGetAttributes(count: u32, names: u64, values: *const *mut u64, address: u64) { **values = CONTEXT }
+
+    cuMemGetAllocationGranularity(bytes: *mut u64, properties: u64, option: u32) { *bytes = GRANULE }
+    cuMemAddressReserve(start: *mut u64, bytes: u64, alignment: u64, wish: u64, flags: u64) { *start = state.mappings.reserve(bytes) }
+    cuMemAddressFree(start: u64, bytes: u64) { state.mappings.free(start, bytes)? }
+    cuMemCreate(memory: *mut u64, bytes: u64, properties: u64, flags: u64) { *memory = state.mappings.create(bytes)? }
+    cuMemRelease(memory: u64) {}
+    cuMemMap(start: u64, bytes: u64, offset: u64, memory: u64, flags: u64) { state.mappings.map(start, bytes, memory)? }
+    cuMemSetAccess(start: u64, bytes: u64, access: u64, count: u64) { state.mappings.open(start, bytes)? }
+    cuMemUnmap(start: u64, bytes: u64) { state.mappings.unmap(start, bytes)? }
 
     cuStreamCreate(stream: *mut u64, flags: u32) { *stream = state.allocate(1) }
     cuStreamDestroy_v2(stream: u64) { state.destroy(stream)? }

@@ -5,6 +5,7 @@
 
 mod exports;
 mod kernels;
+mod mappings;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
@@ -25,7 +26,9 @@ pub const CAPTURE_UNSUPPORTED: u32 = 900;
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What the default capture mode forbids while another stream is being captured.
-const UNSAFE_IN_CAPTURE: [&str; 7] = [
+const UNSAFE_IN_CAPTURE: [&str; 9] = [
+    "cuMemCreate",
+    "cuMemUnmap",
     "cuEventQuery",
     "cuEventSynchronize",
     "cuStreamSynchronize",
@@ -65,6 +68,7 @@ pub struct State {
     variables: BTreeMap<(u64, String), (u64, usize)>,
     kernels: Vec<String>,
     cuda_heap: Option<kernels::CudaHeap>,
+    pub mappings: mappings::Mappings,
     context_id: u64,
     is_active: bool,
 }
@@ -212,7 +216,7 @@ impl State {
     fn require(&mut self, start: u64, bytes: usize) -> Result<(), u32> {
         let before = self.objects.range(..=start).next_back();
         let end = before.map(|(first, memory)| first + size_of_val(memory.as_slice()) as u64);
-        if end.is_some_and(|end| start + bytes as u64 <= end) {
+        if end.is_some_and(|end| start + bytes as u64 <= end) || self.mappings.cover(start, bytes) {
             return Ok(());
         }
         let call = self.calls.last().unwrap();

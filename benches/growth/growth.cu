@@ -1,5 +1,5 @@
 // Measures a growing heap: what it takes of the device, how fast it grows, and a soak.
-// README.md beside this file says what each mode does. It exits 1 if a figure misses its target.
+// docs/growing.md says what each mode does. It exits 1 if a figure misses its target.
 #include <algorithm>
 #include <atomic>
 #include <chrono>

@@ -174,10 +174,8 @@ impl Stage {
         assert!(self.live.remove(&old) && self.live.insert(new));
         self.heap.launch(1, Schedule::calm(0), |thread| {
             // SAFETY: the block is live.
-            assert_eq!(
-                unsafe { thread.heap().reallocate(pointer, size, 1) },
-                pointer
-            );
+            let shrunk = unsafe { thread.heap().reallocate(pointer, size, 1) };
+            assert_eq!(shrunk, pointer);
         });
         new
     }

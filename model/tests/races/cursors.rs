@@ -12,8 +12,10 @@ fn drawn_down(pages: u32, tickets: u32) -> Stage {
 }
 
 /// Enough pages for a batch of several slabs, whose margin is then more than one ticket.
+const ROOMY_PAGES: u32 = 140;
+
 pub fn at_an_early_refill() -> Stage {
-    let mut stage = Stage::new(40);
+    let mut stage = Stage::new(ROOMY_PAGES);
     stage.draw_to_an_early_refill(256);
     stage
 }
@@ -63,6 +65,8 @@ fn draining_against_a_refill() {
 fn draining_against_an_early_refill() {
     let mut stage = at_an_early_refill();
     let race = stage.race().thread(|t| _ = t.allocate(256));
-    let outcomes = race.thread(|t| _ = t.allocate(40 * PAGE)).run(MEDIUM);
+    let outcomes = race
+        .thread(|t| _ = t.allocate(ROOMY_PAGES as usize * PAGE))
+        .run(MEDIUM);
     assert_refusals(&outcomes, &[1]);
 }

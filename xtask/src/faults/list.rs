@@ -128,14 +128,14 @@ pub const FAULTS: &[Fault] = &[
         place: ("summary/mod.rs", "fn try_lock_node"),
         anchor: "«Acquire»",
         faulty: "Relaxed",
-        test: race("growing::against_filling_the_same_hole"),
+        test: race("resizing::against_filling_the_same_hole"),
     },
     Fault {
         name: "relaxed-unlock",
         place: ("summary/mod.rs", "fn lower_node"),
         anchor: "«Release»",
         faulty: "Relaxed",
-        test: race("growing::against_filling_the_same_hole"),
+        test: race("resizing::against_filling_the_same_hole"),
     },
     Fault {
         name: "raise-without-release",
@@ -222,7 +222,7 @@ pub const FAULTS: &[Fault] = &[
         place: ("mixed/holes.rs", "fn grow"),
         anchor: "«self.holes().try_lock(last.page.0)»",
         faulty: "_ = self.holes().try_lock(last.page.0); true",
-        test: race("growing::against_filling_the_same_hole"),
+        test: race("resizing::against_filling_the_same_hole"),
     },
     // Skipped checks and waits.
     Fault {

@@ -21,6 +21,7 @@ const EXPLORED_POLLS: u32 = 2;
 fn is_statistic(word: Word) -> bool {
     [
         global::PEAK,
+        global::QUEUE,
         global::LATEST_REFUSAL,
         global::LAST_TIDY,
         global::LAST_EXHAUSTED,

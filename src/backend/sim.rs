@@ -32,6 +32,12 @@ impl Simulator {
         })
     }
 
+    /// Makes its size a ceiling that it grows to.
+    pub fn growing(self) -> Self {
+        let heap = self.heap.into_growing();
+        Self { heap, ..self }
+    }
+
     /// Pages are mapped lazily, so a workload that fills too large a heap would be killed midway.
     pub fn ensure_fits_in_memory(self) -> Result<Self> {
         let mut system = sysinfo::System::new();
@@ -86,7 +92,7 @@ impl Backend for Simulator {
     }
 
     fn stats(&self) -> Result<Stats> {
-        Ok(host::stats(self.heap.geometry(), &self.heap.metadata()))
+        Ok(self.heap.snapshot().stats().clone())
     }
 
     fn snapshot(&self) -> Result<Snapshot> {

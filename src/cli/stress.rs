@@ -37,7 +37,7 @@ const ON_SIMULATOR: Defaults = Defaults {
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The heap's size, metadata included [default: 2GiB, or 16MiB in the simulator]
+    /// The heap's size, metadata included, or a growing heap's ceiling [default: 2GiB, or 16MiB in the simulator]
     #[arg(long, value_name = "SIZE", value_parser = units::bytes, allow_hyphen_values = true)]
     heap: Option<u64>,
 
@@ -65,8 +65,8 @@ pub struct Arguments {
     #[arg(long, value_name = "ORDINAL", conflicts_with = "sim")]
     device: Option<u32>,
 
-    /// Where the heap's memory comes from on a GPU [default: cuda-heap if it can be had, or else buffer]
-    #[arg(long, conflicts_with = "sim", ignore_case = true)]
+    /// Where the heap's memory comes from [default on a GPU: cuda-heap if it can be had, or else buffer]
+    #[arg(long, ignore_case = true)]
     backing: Option<Backing>,
 
     /// Use a checked heap, which catches overruns and writes after free
@@ -90,17 +90,21 @@ pub struct Arguments {
     report: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Backing {
     /// CUDA's own heap, sized through cudaLimitMallocHeapSize
     CudaHeap,
     /// A device buffer
     Buffer,
+    /// Memory that is mapped as kernels need it. The simulator has this one too
+    Growing,
 }
 
 impl Arguments {
     fn on_gpu(&self) -> bool {
-        self.device.is_some() || self.backing.is_some() || (cfg!(feature = "cuda") && !self.sim)
+        let needs_gpu =
+            self.device.is_some() || self.backing.is_some_and(|it| it != Backing::Growing);
+        needs_gpu || (cfg!(feature = "cuda") && !self.sim)
     }
 
     fn plans(&self, heap_bytes: u64, threads: u32) -> Vec<Plan> {
@@ -147,10 +151,12 @@ impl Arguments {
         if self.on_gpu() {
             return self.gpu_runner(heap_bytes, options);
         }
-        Runner::new(
-            Simulator::new(heap_bytes, options, self.seed)?.ensure_fits_in_memory()?,
-            self.seed,
-        )
+        let mut simulator =
+            Simulator::new(heap_bytes, options, self.seed)?.ensure_fits_in_memory()?;
+        if self.backing == Some(Backing::Growing) {
+            simulator = simulator.growing();
+        }
+        Runner::new(simulator, self.seed)
     }
 
     #[cfg(feature = "cuda")]
@@ -162,6 +168,7 @@ impl Arguments {
             None => builder,
             Some(Backing::CudaHeap) => builder.backing(warpheap_host::Backing::CudaHeap),
             Some(Backing::Buffer) => builder.backing(warpheap_host::Backing::Buffer),
+            Some(Backing::Growing) => builder.backing(warpheap_host::Backing::Growing),
         };
         match builder.options(options).build() {
             Ok(heap) => Runner::new(warpheap::internal::Gpu::new(heap)?, self.seed),
@@ -178,12 +185,16 @@ impl Arguments {
     #[cfg(not(feature = "cuda"))]
     fn gpu_runner(&self, _: u64, _: Options) -> Result<Runner> {
         bail!(
-            "--device and --backing need a GPU, and this program was built without `--features cuda`"
+            "--device and that --backing need a GPU, and this program was built without `--features cuda`"
         )
     }
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    if arguments.sim && arguments.on_gpu() {
+        let message = "'--sim' cannot be used with any '--backing' but 'growing'\n";
+        clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
+    }
     let defaults = if arguments.on_gpu() {
         ON_GPU
     } else {

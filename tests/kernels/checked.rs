@@ -155,7 +155,7 @@ fn sound_use_of_every_call_is_not_reported(place: Place) -> Result<()> {
 }
 
 fn the_quarantine_is_emptied_before_a_refusal(place: Place) -> Result<()> {
-    let rig = place.heap_with(MIB, Options::CHECKED)?;
+    let rig = place.heap_with(MIB, Options::CHECKED)?.grown()?;
     let capacity = rig.backend().stats()?.capacity_bytes;
     let mut refused = 0;
     // The last size fills the heap with its guard and tag.

@@ -314,7 +314,7 @@ fn reallocation_keeps_the_contents(place: Place) -> Result<()> {
 }
 
 fn zeroed_blocks_are_zero_when_reused(place: Place) -> Result<()> {
-    let rig = place.heap(MIB)?;
+    let rig = place.heap(MIB)?.grown()?;
     let capacity = rig.backend().stats()?.capacity_bytes;
     let dirt = allocated(
         &rig,

@@ -8,8 +8,8 @@ mod pressure;
 mod rejoin;
 mod stress;
 
-/// Makes the tests `sim::NAME`, `gpu::buffer::NAME` and `gpu::cuda_heap::NAME` of each
-/// `fn NAME(Place) -> Result<()>`.
+/// Makes the tests `sim::NAME`, `sim_growing::NAME`, and `gpu::BACKING::NAME` for every backing, of
+/// each `fn NAME(Place) -> Result<()>`.
 macro_rules! on_both {
     ($($name:ident),* $(,)?) => {
         mod sim {$(
@@ -19,10 +19,18 @@ macro_rules! on_both {
             }
         )*}
 
+        mod sim_growing {$(
+            #[test]
+            fn $name() -> anyhow::Result<()> {
+                super::$name(crate::place::Place::SimGrowing)
+            }
+        )*}
+
         #[cfg(feature = "cuda")]
         mod gpu {
             crate::on_gpu!(buffer, Buffer, $($name),*);
             crate::on_gpu!(cuda_heap, CudaHeap, $($name),*);
+            crate::on_gpu!(growing, Growing, $($name),*);
         }
     };
 }

@@ -6,6 +6,7 @@ use std::sync::MutexGuard;
 use anyhow::Result;
 use warpheap::internal::{Runner, Simulator};
 use warpheap_host::Options;
+use warpheap_kernels::Sizes;
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
@@ -14,6 +15,7 @@ const SEED: u64 = 1;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
     Sim,
+    SimGrowing,
     #[cfg(feature = "cuda")]
     Gpu(warpheap_host::Backing),
 }
@@ -21,7 +23,11 @@ pub enum Place {
 impl Place {
     /// The simulator runs each test at a smaller scale.
     pub fn pick<T>(self, on_sim: T, on_gpu: T) -> T {
-        if self == Self::Sim { on_sim } else { on_gpu }
+        if matches!(self, Self::Sim | Self::SimGrowing) {
+            on_sim
+        } else {
+            on_gpu
+        }
     }
 
     pub fn heap(self, bytes: u64) -> Result<Rig> {
@@ -32,6 +38,10 @@ impl Place {
         match self {
             Self::Sim => Ok(Rig {
                 runner: Runner::new(Simulator::new(bytes, options, SEED)?, SEED)?,
+                _turn: None,
+            }),
+            Self::SimGrowing => Ok(Rig {
+                runner: Runner::new(Simulator::new(bytes, options, SEED)?.growing(), SEED)?,
                 _turn: None,
             }),
             #[cfg(feature = "cuda")]
@@ -100,6 +110,15 @@ impl Rig {
             runner: Runner::new(Gpu::with_module(heap, || Ok(MODULE.clone()))?, SEED)?,
             _turn: turn,
         })
+    }
+
+    /// Makes a new heap take all the memory that it may, for a test that counts on its capacity.
+    pub fn grown(mut self) -> Result<Self> {
+        let slots = self.backend().heap_bytes() as u32 / 4096;
+        self.batch(slots, 64, Sizes::only(4096))?.fill()?;
+        self.take_tally()?;
+        self.reset()?;
+        Ok(self)
     }
 
     /// No block was corrupt, none is live, and the metadata keeps every invariant.

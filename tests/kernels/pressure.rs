@@ -121,7 +121,7 @@ fn many_threads_ask_for_large_blocks(place: Place) -> Result<()> {
 }
 
 fn a_leak_shows_in_its_class_and_a_reset_clears_it(place: Place) -> Result<()> {
-    let mut rig = place.heap(MIB)?;
+    let mut rig = place.heap(MIB)?.grown()?;
     let new = rig.backend().stats()?;
     let mut launches = 0;
     while !run(&rig, [allocate(256, 16); 10])?.contains(&0) {

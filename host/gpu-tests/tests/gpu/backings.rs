@@ -5,7 +5,7 @@ use warpheap_host::cust::memory::mem_get_info;
 use warpheap_host::cust::{self, prelude::*};
 use warpheap_host::{Backing, DeviceAddress, Error, Heap, MAX_HEAP_BYTES, MIN_HEAP_BYTES};
 
-use crate::harness::{BACKINGS, GIB, KIB, MIB, Setting, Table, attached, load};
+use crate::harness::{GIB, KIB, MIB, Setting, Table, attached, load};
 
 /// Returns the error for a caller who insists on CUDA's heap.
 fn assert_falls_back(bytes: u64) -> Error {
@@ -104,7 +104,7 @@ gpu_test!(
     || {
         let _context = cust::quick_init().unwrap();
         let (free, total) = mem_get_info().unwrap();
-        for backing in BACKINGS {
+        for backing in [Backing::CudaHeap, Backing::Buffer] {
             for bytes in [0, 100, total as u64 + 1, u64::MAX] {
                 let message = Heap::builder(bytes)
                     .backing(backing)

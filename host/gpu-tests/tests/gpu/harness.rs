@@ -11,7 +11,7 @@ use warpheap_host::{Backing, DeviceAddress, Heap};
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
-pub const BACKINGS: [Backing; 2] = [Backing::CudaHeap, Backing::Buffer];
+pub const BACKINGS: [Backing; 3] = [Backing::CudaHeap, Backing::Buffer, Backing::Growing];
 
 const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/warpheap_host_test_kernels.ptx"));
 const CHILD: &str = "WARPHEAP_TEST_CHILD";

@@ -33,6 +33,7 @@ gpu_test!(a_leak_shows_by_class_and_a_reset_clears_it, || {
 
         heap.reset().unwrap();
         heap.check().unwrap();
+        heap.trim().unwrap();
         assert_eq!(heap.stats().unwrap(), empty);
         assert!(
             Table::new(20_000)

@@ -5,6 +5,7 @@ mod harness;
 
 mod backings;
 mod failures;
+mod growth;
 mod inspection;
 mod leaks;
 mod snapshots;

@@ -25,6 +25,8 @@ gpu_test!(a_snapshot_equals_the_hosts_own_count, || {
                 .slots();
             let some: Vec<_> = blocks.into_iter().step_by(3).collect();
             let _freeing = Table::of(&some).launch(&module, "release", size);
+            // Else a growing heap may map more between the two.
+            heap.trim().unwrap();
             assert_eq!(*heap.snapshot().unwrap().stats(), heap.stats().unwrap());
         }
         assert_eq!(heap.snapshot().unwrap().stats().failed_requests, 2);

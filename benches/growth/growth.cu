@@ -24,12 +24,12 @@ using Clock = std::chrono::steady_clock;
 constexpr u64 MIB = 1 << 20, GIB = 1 << 30;
 constexpr u32 BLOCK = 256;
 
-#define CHECK(call) \
-  do \
-    if (int status = (call)) { \
-      printf("line %d: %s gave %d (%s)\n", __LINE__, #call, status, warpheap_last_error()); \
-      fflush(stdout), _exit(2); \
-    } \
+#define CHECK(call)                                                                                \
+  do                                                                                               \
+    if (int status = (call)) {                                                                     \
+      printf("line %d: %s gave %d (%s)\n", __LINE__, #call, status, warpheap_last_error());        \
+      fflush(stdout), _exit(2);                                                                    \
+    }                                                                                              \
   while (0)
 
 static bool has_missed;
@@ -214,8 +214,8 @@ static void launch_row(const char *name, Sizes sizes, int rounds) {
   std::sort(times.begin(), times.end());
   bool is_met = !nulls && !corrupt && empty < 64 * MIB && times[rounds / 2] < 30 && excess <= 128 &&
                 trimmed < 128 * MIB;
-  printf("%-14s %9.0f %10.1f %10.1f %6llu %11.3f %11.0f %8.1f%s\n", name, mib(empty), times[rounds / 2],
-         times.back(), nulls, share, mib(trimmed), trim_ms, verdict(is_met));
+  printf("%-14s %9.0f %10.1f %10.1f %6llu %11.3f %11.0f %8.1f%s\n", name, mib(empty),
+         times[rounds / 2], times.back(), nulls, share, mib(trimmed), trim_ms, verdict(is_met));
   fflush(stdout);
   CHECK(cudaFree(slots));
 }

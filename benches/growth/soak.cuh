@@ -107,9 +107,9 @@ static void soak(u64 operations) {
   printf("soak: %llu operations in %.1f s, beside %llu graphs, %llu modules, %llu copies and %llu "
          "whole trims\n  %llu nulls, %llu corrupt, %llu blocks left, %.0f MiB mapped, as against "
          "%.0f at first%s\n",
-         tally.operations, ms_since(start) / 1000, turns[0].load(), turns[1].load(), turns[2].load(),
-         turns[3].load(), tally.nulls, tally.corrupt, u64(last.live_blocks), mib(mapped()),
-         mib(first), verdict(is_whole));
+         tally.operations, ms_since(start) / 1000, turns[0].load(), turns[1].load(),
+         turns[2].load(), turns[3].load(), tally.nulls, tally.corrupt, u64(last.live_blocks),
+         mib(mapped()), mib(first), verdict(is_whole));
 }
 
 // Takes all of the device but 8 GiB, says so, and launches until it is ended.

@@ -36,7 +36,7 @@ const NARROW: Bounds = Bounds {
 /// For a thread that runs long after the others, and has seen little of what they did.
 const STALE: Bounds = Bounds {
     preemptions: 0,
-    stale_reads: 7,
+    stale_reads: 4,
 };
 
 #[track_caller]

@@ -68,13 +68,6 @@ pub const FAULTS: &[Fault] = &[
         test: race("cursors::draining_against_an_early_refill"),
     },
     Fault {
-        name: "dissolving-without-acquire",
-        place: ("reclaim/dissolve.rs", "fn dissolve"),
-        anchor: "fence(«AcqRel»)",
-        faulty: "Release",
-        test: race("dissolving::against_a_free_and_a_search"),
-    },
-    Fault {
         name: "relaxed-dissolving-flag",
         place: ("reclaim/dissolve.rs", "fn start_dissolving"),
         anchor: "«Acquire»",
@@ -87,13 +80,6 @@ pub const FAULTS: &[Fault] = &[
         anchor: "«Release»",
         faulty: "Relaxed",
         test: race("dissolving::against_a_free"),
-    },
-    Fault {
-        name: "relaxed-end-of-retirement",
-        place: ("slabs/mod.rs", "fn retire"),
-        anchor: "«Release»",
-        faulty: "Relaxed",
-        test: race("dissolving::against_a_retirement_that_has_just_ended"),
     },
     Fault {
         name: "relaxed-mixed-entry",

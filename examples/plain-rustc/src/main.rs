@@ -4,7 +4,7 @@ use warpheap_host::cust::{self, prelude::*};
 const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/collatz_kernels.image"));
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let heap = Heap::builder(512 << 20).build()?;
+    let heap = Heap::growing().build()?;
     let module = heap.attach(Module::from_fatbin(IMAGE, &[])?)?;
 
     let stream = Stream::new(StreamFlags::DEFAULT, None)?;

@@ -222,7 +222,7 @@ pub trait Platform: Copy {
         // SAFETY: as above.
         unsafe { (address as *mut u64).write_volatile(value) }
     }
-    /// Zeroes [`CLEARED_AT_ONCE`] words from a multiple of that, which no other thread may be using.
+    /// Zeroes `CLEARED_AT_ONCE` words from a multiple of that, which no other thread may be using.
     #[inline(always)]
     fn clear(self, first: Word) {
         for word in first.0..first.0 + CLEARED_AT_ONCE {

@@ -12,6 +12,7 @@ use crate::symbols::demangled;
 pub type Handle = *mut c_void;
 
 const LIMIT_STACK_SIZE: c_uint = 0;
+const LIMIT_MALLOC_HEAP_SIZE: c_uint = 2;
 
 /// Each returns a `CUresult`, or the reason why there is no driver.
 macro_rules! functions {
@@ -147,14 +148,22 @@ pub unsafe fn kernel_name(kernel: Handle) -> Option<String> {
     }
 }
 
+/// `None` unless this thread has a live context.
+fn limit(which: c_uint) -> Option<usize> {
+    context_id()?;
+    let mut bytes = 0;
+    // SAFETY: the call only stores a number.
+    (unsafe { cuCtxGetLimit(&mut bytes, which) } == 0).then_some(bytes)
+}
+
 /// `cudaLimitStackSize`, or what it will be once this thread has a live context.
 pub fn stack_bytes() -> usize {
-    let mut bytes = 1024;
-    if context_id().is_some() {
-        // SAFETY: the call only stores a number.
-        unsafe { cuCtxGetLimit(&mut bytes, LIMIT_STACK_SIZE) };
-    }
-    bytes
+    limit(LIMIT_STACK_SIZE).unwrap_or(1024)
+}
+
+/// `cudaLimitMallocHeapSize`, if this thread has a live context.
+pub fn cuda_heap_bytes() -> Option<u64> {
+    Some(limit(LIMIT_MALLOC_HEAP_SIZE)? as u64)
 }
 
 /// The kernels may not need it, so a device with no memory for it is no error.

@@ -101,6 +101,15 @@ static void the_programs_own_limit_is_met() {
   expect_blocks(bytes / MIB);
 }
 
+static void the_programs_own_limit_is_set_aside_at_the_first_launch() {
+  CHECK(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 1024 * MIB) == cudaSuccess);
+  keep<<<1, 1>>>(16);
+  expect_blocks(1);
+  uint64_t mapped = 0;
+  CHECK(warpheap_get_mapped_bytes(&mapped) == WARPHEAP_OK);
+  CHECK(mapped > 1024 * MIB && mapped < 1152 * MIB);
+}
+
 __device__ __noinline__ int descend(int depth) {
   volatile int frame[4] = {depth};
   if (depth != 0) return 3 * descend(depth - 1) + frame[depth % 4];
@@ -129,6 +138,8 @@ int main(int argc, char **argv) {
                    {CASE(by_function), CASE(cooperatively), CASE(with_a_configuration),
                     CASE(in_a_capture), CASE(in_a_graph_of_nodes), CASE(from_many_threads_at_once),
                     CASE(after_a_reset_that_frees_the_old_heap),
-                    CASE(the_programs_own_limit_is_met), CASE(recursion_that_cudas_malloc_survives),
+                    CASE(the_programs_own_limit_is_met),
+                    CASE(the_programs_own_limit_is_set_aside_at_the_first_launch),
+                    CASE(recursion_that_cudas_malloc_survives),
                     CASE(a_stack_limit_of_the_programs_gets_room_on_top)});
 }

@@ -10,11 +10,12 @@ use crate::status::{Failure, say};
 /// `cudaLimitMallocHeapSize` in a new context.
 const CUDA_DEFAULT_HEAP_BYTES: u64 = 8 << 20;
 
-/// The fields of `warpheap_config`.
+/// The fields of `warpheap_config`, and what an automatic heap adds.
 pub struct Plan {
     bytes: u64,
     pub backing: Option<Backing>,
     memory: Option<DeviceAddress>,
+    mapped_ahead: u64,
     pub options: Options,
     pub left_to_cuda: u64,
     pub stack_bytes: u64,
@@ -27,6 +28,7 @@ impl Plan {
             bytes,
             backing: None,
             memory: None,
+            mapped_ahead: 0,
             options: Options::empty(),
             left_to_cuda: 0,
             stack_bytes: 0,
@@ -41,8 +43,13 @@ impl Plan {
             Some(bytes) => (bytes, Backing::Buffer),
             None => (0, Backing::Growing),
         };
+        // A program that raised the limit counts on that memory, whatever else it allocates later.
+        // If some of its code is still on CUDA's heap, the memory is for that.
+        let mapped_ahead = driver::cuda_heap_bytes()
+            .filter(|&bytes| bytes > CUDA_DEFAULT_HEAP_BYTES && device_code::warning().is_none());
         Ok(Self {
             backing: Some(backing),
+            mapped_ahead: mapped_ahead.unwrap_or(0),
             ..Self::of_size(bytes)
         })
     }
@@ -89,6 +96,7 @@ impl Plan {
             .sanitized(parts::any_is(SANITIZED))
             .device(device)
             .options(self.options)
+            .map_ahead(self.mapped_ahead)
             .leave_to_cuda(left_to_cuda);
         if let Some(backing) = self.backing {
             builder = builder.backing(backing);

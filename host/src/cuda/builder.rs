@@ -19,6 +19,7 @@ pub struct HeapBuilder {
     device: Option<u32>,
     backing: Option<Backing>,
     left_to_cuda: u64,
+    mapped_ahead: u64,
     options: Options,
     stack_bytes: Option<u64>,
     pending_launches: Option<u64>,
@@ -32,6 +33,7 @@ impl HeapBuilder {
             device: None,
             backing: None,
             left_to_cuda: 0,
+            mapped_ahead: 0,
             options: Options::empty(),
             stack_bytes: None,
             pending_launches: None,
@@ -80,6 +82,13 @@ impl HeapBuilder {
     /// Sets `cudaLimitDevRuntimePendingLaunchCount`, the child launches that may wait at once.
     pub fn pending_launches(mut self, count: u64) -> Self {
         self.pending_launches = Some(count);
+        self
+    }
+
+    /// A growing heap starts with this much more, if the device has it.
+    #[doc(hidden)]
+    pub fn map_ahead(mut self, bytes: u64) -> Self {
+        self.mapped_ahead = bytes;
         self
     }
 
@@ -149,6 +158,7 @@ impl HeapBuilder {
             geometry: internal::geometry(bytes)?,
             bytes,
             left_to_cuda: self.left_to_cuda,
+            mapped_ahead: self.mapped_ahead,
             device: guard.ordinal,
         };
         let mut heap = Heap::new(guard, bytes, limit, self.options, |guard| {

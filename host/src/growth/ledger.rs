@@ -85,6 +85,16 @@ impl<M: Mapper> Ledger<M> {
             .try_for_each(|part| self.fill(part, u64::MAX, &mut Vec::new()))
     }
 
+    /// Maps `bytes` more of a new heap's pages, up to its ceiling, or nothing. It must then be formatted.
+    pub fn map_ahead(&mut self, bytes: u64) -> Result<(), Denial> {
+        let all = self.other_pages();
+        let ahead = all.start..all.start.saturating_add(bytes).min(all.end);
+        if !ahead.is_empty() {
+            self.map_pages(self.whole_granules(ahead))?;
+        }
+        Ok(())
+    }
+
     /// In the order of the metadata, and then the first pages.
     fn permanent(&self) -> [Range<u64>; 4] {
         let [_, cells] = self.geometry.words_of(0..self.geometry.pages());

@@ -68,6 +68,31 @@ fn assert_all_is_given_back(mock: &Mock) {
 }
 
 #[test]
+fn what_is_mapped_ahead_serves_kernels_with_no_growth() {
+    let mock = Mock::new();
+    let heap = Heap::growing().map_ahead(GIB).build().unwrap();
+    let module = mock.module();
+    // SAFETY: the mock keeps the module.
+    unsafe { heap.attach_module(module) }.unwrap();
+    let mapped = heap.mapped_bytes().unwrap();
+    assert!((GIB..GIB + 64 * MIB).contains(&mapped), "{mapped}");
+    assert_eq!(allocate(&mock, module, 64, 8 * MIB).len(), 64);
+    assert_eq!(heap.mapped_bytes(), Some(mapped));
+    heap.verify().unwrap();
+    drop(heap);
+    assert_all_is_given_back(&mock);
+}
+
+#[test]
+fn it_starts_small_if_the_device_lacks_what_was_to_be_mapped_ahead() {
+    let mock = Mock::new();
+    mock.state().mappings.taken_elsewhere = 15 * GIB;
+    let heap = Heap::growing().map_ahead(2 * GIB).build().unwrap();
+    assert!(heap.mapped_bytes().unwrap() <= 20 * MIB);
+    heap.verify().unwrap();
+}
+
+#[test]
 fn it_starts_small_grows_beside_a_capture_and_leaves_nothing() {
     let mock = Mock::new();
     let (heap, module) = attached(&mock, u64::MAX);

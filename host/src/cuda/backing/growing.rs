@@ -196,6 +196,8 @@ pub(in crate::cuda) fn reserve(request: &Request, context: &Arc<Context>) -> Res
             _ => error,
         });
     }
+    // A device that lacks the room now may have it by the time that kernels ask.
+    let _ = ledger.map_ahead(request.mapped_ahead);
     drop(ledger);
     let builder = thread::Builder::new().name("warpheap-grow".into());
     memory.thread = Some(builder.spawn(move || grower.run()).map_err(Error::system)?);

@@ -61,6 +61,8 @@ pub(super) struct Request {
     /// The heap's size, metadata included.
     pub bytes: u64,
     pub left_to_cuda: u64,
+    /// What a growing heap maps before any kernel asks.
+    pub mapped_ahead: u64,
     pub device: u32,
 }
 

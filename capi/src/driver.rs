@@ -153,7 +153,9 @@ fn limit(which: c_uint) -> Option<usize> {
     context_id()?;
     let mut bytes = 0;
     // SAFETY: the call only stores a number.
-    (unsafe { cuCtxGetLimit(&mut bytes, which) } == 0).then_some(bytes)
+    unsafe { cuCtxGetLimit(&mut bytes, which) }
+        .is_ok()
+        .then_some(bytes)
 }
 
 /// `cudaLimitStackSize`, or what it will be once this thread has a live context.

@@ -93,14 +93,19 @@ const UNIFORM_BATCH_PART: u32 = 2;
 const NARROW_BATCH_PART: u32 = 32;
 const VARIED_BATCH_PART: u32 = 16;
 
+/// A growing heap's batches count on this part of its credit, and varied teams' on none. With all of
+/// it, a launch of 6 GiB took 1.20 times its blocks of 4 KiB, and 1.32 times those of mixed sizes.
+const CREDITED_PART: u32 = 2;
+
 /// The pages that all of a class's cursors may hold. Varied and diverged work uses many classes
 /// [ragged 64: 6 times as slow].
 #[inline(always)]
-pub fn batch_room(free: u32, lanes: u32, is_varied: bool) -> u32 {
+pub fn batch_room(free: u32, credit: u32, lanes: u32, is_varied: bool) -> u32 {
+    let room = free + credit / CREDITED_PART;
     match () {
         () if is_varied => free / VARIED_BATCH_PART,
-        () if lanes < NARROW_GROUP => free / NARROW_BATCH_PART,
-        () => free / UNIFORM_BATCH_PART,
+        () if lanes < NARROW_GROUP => room / NARROW_BATCH_PART,
+        () => room / UNIFORM_BATCH_PART,
     }
 }
 
@@ -343,8 +348,7 @@ fn pages_in_mebibytes(count: u32, page_shift: u32) -> u32 {
 }
 
 /// The free pages that a growing heap counts on, beyond those that are mapped. With none it is
-/// always tight, and a sparse burst took 45 times as long. With twice as many, cursors held a tenth
-/// of a launch of 6 GiB.
+/// always tight, and a sparse burst took 45 times as long.
 #[inline(always)]
 pub fn credit_pages(page_shift: u32) -> u32 {
     pages_in_mebibytes(1024, page_shift)

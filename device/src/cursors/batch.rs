@@ -56,7 +56,7 @@ impl<P: Platform> Shard<P> {
         if lanes < policy::NARROW_GROUP && !is_varied {
             slots = slots.max(2 * drawn.limit());
         }
-        let room = policy::batch_room(stats.room(), lanes, is_varied);
+        let room = policy::batch_room(stats.free, stats.credit, lanes, is_varied);
         Some(self.shape_batch(shortest, slots, room))
     }
 

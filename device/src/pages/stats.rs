@@ -45,7 +45,7 @@ pub struct PageStats {
     /// No page from this one on is the heap's.
     pub end: u32,
     /// Gaps that the heap counts on having filled.
-    credit: u32,
+    pub credit: u32,
     /// The low bits of the pages ever claimed and released.
     pub claimed: u32,
     pub released: u32,

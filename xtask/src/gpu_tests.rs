@@ -13,15 +13,15 @@ pub fn build(sh: &Shell) -> Result<()> {
     let dist = dist::build(sh, &dist::Options::with_program(true))?;
     let out = fresh_folder(sh, "gpu-tests")?;
     let _stub = sh.push_env("LD_LIBRARY_PATH", toolchain::stub_driver(sh)?);
+    // This machine may have no GPU to assemble for.
+    let gpus = sh.var("WARPHEAP_GPUS").unwrap_or_else(|_| "90".into());
+    let _gpus = sh.push_env("WARPHEAP_GPUS", gpus);
 
     let mut packages = metadata(sh)?.packages;
     packages.retain(|package| package.features.contains_key("cuda"));
     gather(sh, &packages, &["--features=cuda"], &out)?;
     {
         let _examples = enter_examples(sh)?;
-        // This machine may have no GPU to assemble for.
-        let gpus = sh.var("WARPHEAP_GPUS").unwrap_or_else(|_| "90".into());
-        let _gpus = sh.push_env("WARPHEAP_GPUS", gpus);
         gather(sh, &metadata(sh)?.packages, &[], &out)?;
         let _starter = sh.push_dir("starter");
         gather(sh, &metadata(sh)?.packages, &[], &out)?;

@@ -13,7 +13,10 @@ pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
 pub const BACKINGS: [Backing; 3] = [Backing::CudaHeap, Backing::Buffer, Backing::Growing];
 
-const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/warpheap_host_test_kernels.ptx"));
+const IMAGE: &[u8] = include_bytes!(concat!(
+    env!("OUT_DIR"),
+    "/warpheap_host_test_kernels.image"
+));
 const CHILD: &str = "WARPHEAP_TEST_CHILD";
 static DEVICE: RwLock<()> = RwLock::new(());
 
@@ -60,7 +63,7 @@ pub fn isolate(test: &str, setting: Setting, body: fn()) {
 }
 
 pub fn load() -> Module {
-    Module::from_ptx(PTX, &[]).unwrap()
+    Module::from_fatbin(IMAGE, &[]).unwrap()
 }
 
 pub fn attached(bytes: u64, backing: Backing) -> (Heap, Arc<Module>) {

@@ -254,7 +254,7 @@ pub unsafe fn churn_only(machine: impl Machine, job: &Job) {
             // SAFETY: the block is live, and was allocated and stamped for that key.
             unsafe {
                 if !SparseStamp::new(live[0], size, key).is_whole() {
-                    Tally::CORRUPT.submit(machine, job);
+                    Tally::CORRUPT.submit_rare(machine, job);
                 }
                 machine.free(live[0], size);
             }
@@ -265,7 +265,7 @@ pub unsafe fn churn_only(machine: impl Machine, job: &Job) {
             // SAFETY: the job has a tally, and a block has at least one word.
             unsafe {
                 if live[3].is_null() {
-                    Tally::FAILED.submit(machine, job);
+                    Tally::FAILED.submit_rare(machine, job);
                 } else {
                     SparseStamp::new(live[3], job.size(key), key).write();
                 }

@@ -7,6 +7,7 @@ use std::{mem, ptr};
 use warpheap_host::DeviceAddress;
 use warpheap_report::Recorder;
 
+use crate::api::python::{self, Code, Mark};
 use crate::api::records::{ClassStats, Config, Limits, Refusal, Stats};
 use crate::api::rows::{self, Packed, Rows};
 use crate::api::snapshots::{self, Queued, Work};
@@ -121,12 +122,23 @@ export! {
         warpheap_record(recorder: Option<&mut Recorder>, label: *const c_char, stream: *mut c_void) = snapshots::record;
         warpheap_recorder_save(recorder: Option<&mut Recorder>, path: *const c_char) = snapshots::save;
         warpheap_estimate(sizes: *const u64, counts: *const u64, kinds: usize, bytes: *mut u64) = snapshots::estimate;
+
+        // For the Python package. The hub may be of another release, so a change needs a new name.
+        warpheap_internal_attach(handle: *mut c_void, is_library: bool, may_recurse: bool) = modules::attach;
+        warpheap_internal_parse_size(typed: *const c_char, bytes: *mut u64) = python::parse_size;
+        warpheap_internal_read_code(start: *const u8, bytes: usize, code: *mut Code) = python::read_code;
+        warpheap_internal_has_machine_code(
+            start: *const u8, bytes: usize, architecture: u32, has: *mut bool
+        ) = python::has_machine_code;
+        warpheap_internal_begin_scope(mark: *mut Box<Mark>, frees: bool) = python::begin_scope;
+        warpheap_internal_end_scope(mark: Option<&Mark>, tables: *const &Rows, count: usize) = python::end_scope;
     }
     {
         warpheap_last_error() -> *const c_char = status::last_message, or c"".as_ptr();
         warpheap_check_leaks_in(work: Option<Work>, context: *mut c_void) -> c_int = snapshots::check_leaks_in, or Status::Other as c_int;
         warpheap_snapshot_destroy(snapshot: Option<Box<Queued>>) -> () = drop, or mem::forget(snapshot);
         warpheap_recorder_destroy(recorder: Option<Box<Recorder>>) -> () = drop, or mem::forget(recorder);
+        warpheap_internal_drop_mark(mark: Option<Box<Mark>>) -> () = drop, or mem::forget(mark);
 
         // For `glue/`. Other releases call these too, so a change needs a new name.
         warpheap_internal_join(part: *const Part) -> () = parts::join, or {};

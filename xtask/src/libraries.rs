@@ -18,8 +18,15 @@ use xshell::{Shell, cmd};
 use crate::device_library::{self, DROP_IN_REGISTERS, Settings};
 use crate::fast_paths;
 
-/// What the glue calls, beside what the header declares.
-const HUB_FUNCTIONS: [&str; 6] = [
+/// What the glue and the Python package call, beside what the header declares.
+const HUB_FUNCTIONS: [&str; 13] = [
+    "warpheap_internal_attach",
+    "warpheap_internal_parse_size",
+    "warpheap_internal_read_code",
+    "warpheap_internal_has_machine_code",
+    "warpheap_internal_begin_scope",
+    "warpheap_internal_end_scope",
+    "warpheap_internal_drop_mark",
     "warpheap_internal_join",
     "warpheap_internal_leave",
     "warpheap_internal_before_launch",

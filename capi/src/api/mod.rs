@@ -4,6 +4,7 @@
 
 pub mod heap;
 pub mod modules;
+pub mod python;
 pub mod records;
 pub mod rows;
 pub mod snapshots;

@@ -63,6 +63,14 @@ impl Rows {
     fn heap(&self) -> Option<Arc<Heap>> {
         self.heap.upgrade().filter(|heap| self.table.is_of(heap))
     }
+
+    /// The blocks that its rows have in this heap.
+    pub(super) fn blocks(&self, heap: &Heap) -> Result<Vec<DeviceAddress>, Failure> {
+        match self.table.is_of(heap) {
+            true => Ok(self.table.blocks(heap)?),
+            false => Ok(Vec::new()),
+        }
+    }
 }
 
 pub unsafe fn create(

@@ -4,7 +4,8 @@ use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 
-use warpheap_host::{Error, Pending, Snapshot, StreamHandle};
+use warpheap_host::internal::Holdings;
+use warpheap_host::{Error, Heap, Pending, Snapshot, StreamHandle};
 use warpheap_report::Recorder;
 
 use super::records::{Record, Stats};
@@ -29,7 +30,7 @@ fn arrived(queued: Option<&Queued>) -> Result<&Snapshot, Failure> {
         .map_err(Error::clone)?)
 }
 
-unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a CStr, Failure> {
+pub(super) unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a CStr, Failure> {
     if start.is_null() {
         return Err(Failure::null(name));
     }
@@ -95,10 +96,14 @@ pub unsafe fn check_leaks_in(work: Option<Work>, context: *mut c_void) -> c_int 
     };
     // SAFETY: the caller's promise.
     unsafe { work(context) };
-    boundary(move || match heap.holdings()?.leaks_since(&before) {
+    boundary(move || require_no_leaks(&heap, &before))
+}
+
+pub(super) fn require_no_leaks(heap: &Heap, before: &Holdings) -> Result<(), Failure> {
+    match heap.holdings()?.leaks_since(before) {
         leaks if leaks.is_empty() => Ok(()),
         leaks => Err(leak(&leaks.to_string())),
-    })
+    }
 }
 
 /// Puts a heading and its list on one line.

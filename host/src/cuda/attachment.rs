@@ -64,6 +64,8 @@ impl Heap {
         })
     }
 
+    /// A module in which no kernel `may_recurse` needs no more stack than the driver gives it.
+    ///
     /// # Safety
     /// As for `attach_module` or `attach_library`, but only while `owner` lives.
     #[doc(hidden)]
@@ -71,15 +73,20 @@ impl Heap {
         &self,
         handle: *mut c_void,
         is_library: bool,
+        may_recurse: bool,
         owner: Owner,
     ) -> Result<(), Error> {
         // SAFETY: the caller's contract.
-        self.attach_with(owner, || unsafe {
+        let open = || unsafe {
             if is_library {
                 return ModuleHandle::of_library(handle);
             }
             Ok(ModuleHandle::from_raw(handle))
-        })
+        };
+        if may_recurse {
+            return self.attach_with(owner, open);
+        }
+        self.after_wait(|parts| self.add(parts, descriptor_of(&open()?)?, owner))
     }
 
     /// `open` runs inside the context.

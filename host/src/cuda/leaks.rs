@@ -3,9 +3,10 @@
 use warpheap_device::Options;
 use warpheap_device::internal::Tag;
 
+use super::heap::Parts;
 use super::{Heap, StreamHandle};
-use crate::internal::Holdings;
-use crate::{Error, Leaks};
+use crate::internal::{self, Holdings};
+use crate::{DeviceAddress, Error, Leaks};
 
 impl Heap {
     /// Runs `work`, and finds what its kernels left in the heap. It waits for the device before
@@ -31,6 +32,22 @@ impl Heap {
             Err(error) => panic!("{error}"),
         }
         result.expect("the work has run")
+    }
+
+    /// Waits for the device, and lists the live blocks in address order.
+    #[doc(hidden)]
+    pub fn live_blocks(&self) -> Result<Vec<DeviceAddress>, Error> {
+        let origin = self.queue.origin();
+        if origin.options.contains(Options::CHECKED) {
+            // Only its tag tells that a block is in quarantine.
+            return Ok(self.holdings()?.addresses());
+        }
+        self.exclusively(|Parts { store, .. }| {
+            let (words, first_page) = (store.copy_of_metadata()?, store.placement.first_page);
+            let blocks = internal::metadata(origin.geometry, &words).blocks();
+            let starts = blocks.map(|block| first_page + block.bytes().start);
+            Ok(starts.map(DeviceAddress::new).collect())
+        })
     }
 
     /// Half of `leaks_in`, for the C interface, whose work must run outside `catch_unwind`.

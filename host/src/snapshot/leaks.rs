@@ -89,6 +89,11 @@ impl Holdings {
         Ok(Self { snapshot, blocks })
     }
 
+    /// Of a checked heap's blocks, in order.
+    pub fn addresses(self) -> Vec<DeviceAddress> {
+        self.blocks.into_keys().collect()
+    }
+
     pub fn leaks_since(self, earlier: &Self) -> Leaks {
         let mut classes = self.snapshot.since(&earlier.snapshot).classes;
         classes.retain(ClassChange::is_growth);

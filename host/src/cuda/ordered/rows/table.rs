@@ -142,6 +142,15 @@ impl RowTable {
         self.epoch == heap.queue.origin().epoch
     }
 
+    /// The block of each row that has one. The caller has waited for the kernels that fill it.
+    pub fn blocks(&self, heap: &Heap) -> Result<Vec<DeviceAddress>, Error> {
+        const ROW_WORDS: usize = size_of::<Row>() / WORD_BYTES;
+        let (_entered, mut words) = (heap.guard.enter()?, vec![0_u64; self.count * ROW_WORDS]);
+        driver::download(self.table.address(), &mut words)?;
+        let blocks = words.into_iter().step_by(ROW_WORDS).map(DeviceAddress::new);
+        Ok(blocks.filter(|block| !block.is_null()).collect())
+    }
+
     /// See [`Rows::to_device`](super::Rows::to_device).
     pub fn to_device(
         &mut self,

@@ -82,6 +82,6 @@ libcudart_static.a: mock/runtime.cpp
 	$(HOST) -Xcompiler -fvisibility=hidden -lib $< -o $@
 libcudart.so: mock/runtime.cpp
 	$(HOST) -shared $< -o $@
-libcuda.so.1: mock/driver.cpp mock/modules.cpp mock/device.h
+libcuda.so.1: mock/driver.cpp mock/modules.cpp mock/linker.cpp mock/device.h
 	$(HOST) $(STRICT) $(JIT_FLAGS) -shared -Xcompiler -fvisibility=hidden $(filter %.cpp,$^) \
 	  -Xlinker -soname=$@,-Bsymbolic -lnvJitLink -o $@

@@ -7,7 +7,15 @@
 #include <map>
 #include <string>
 
-enum Status { OK, INVALID_VALUE, INVALID_CONTEXT = 201, NOT_FOUND = 500, DESTROYED = 709, ASSERT };
+enum Status {
+  OK,
+  INVALID_VALUE,
+  INVALID_CONTEXT = 201,
+  NOT_FOUND = 500,
+  DESTROYED = 709,
+  ASSERT,
+  NOT_SUPPORTED = 801
+};
 enum Limit { STACK_BYTES, CUDA_HEAP_BYTES = 2 };
 
 // Every handle and address is a word.

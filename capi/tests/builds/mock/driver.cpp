@@ -55,7 +55,13 @@ API cuGetErrorString(Status status, const char **text) {
 API cuGetProcAddress_v2(const char *name, void **function) {
   // With glibc's own dlsym, since the real driver does not go through a hook on that.
   static auto *find = (void *(*)(void *, const char *))dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34");
-  return give(function, find(dlopen("libcuda.so.1", RTLD_NOW), name));
+  void *self = dlopen("libcuda.so.1", RTLD_NOW);
+  for (auto ending : {"", "_v2"}) {
+    if (void *found = find(self, (std::string(name) + ending).c_str()))
+      return give(function, found);
+  }
+  // NVIDIA's Python packages ask for every function, and use few.
+  return give(function, (void *)+[] { return NOT_SUPPORTED; });
 }
 
 API cuDeviceGetCount(int *count) { return give(count, 1); }
@@ -91,7 +97,9 @@ API cuCtxPushCurrent_v2(Word context) {
   return give(&current_context, context);
 }
 
-API cuCtxPopCurrent_v2() {
+API cuCtxPopCurrent_v2(Word *popped) {
+  if (popped != nullptr) *popped = current_context;
+  if (pushed == nullptr || pushed->empty()) return give(&current_context, 0);
   current_context = pushed->back();
   pushed->pop_back();
   return OK;
@@ -118,7 +126,18 @@ API cuMemHostAlloc(Word *address, Word bytes) { return give(address, device.allo
 API cuMemHostGetDevicePointer_v2(Word *address, Word host) { return give(address, host); }
 API cuMemFree_v2(Word address) { return live(address, 1), device.memory.erase(address), OK; }
 API cuMemFreeHost(Word address) { return cuMemFree_v2(address); }
-API cuPointerGetAttributes(int, Word, Word **values) { return give(*values, CONTEXT); }
+
+// All memory is device 0's, and none is managed.
+API cuPointerGetAttributes(int count, int *names, void **values) {
+  enum { OWNER = 1, TYPE, ON_DEVICE = 2 };
+  for (int index = 0; index < count; index++) {
+    if (names[index] == OWNER)
+      give((Word *)values[index], CONTEXT);
+    else
+      give((int *)values[index], names[index] == TYPE ? ON_DEVICE : 0);
+  }
+  return OK;
+}
 
 API cuMemHostRegister_v2() { return OK; }
 API cuMemHostUnregister() { return OK; }

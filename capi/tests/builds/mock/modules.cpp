@@ -2,7 +2,6 @@
 // kernel would use, and stops one that would get no blocks.
 #include <cstring>
 #include <elf.h>
-#include <nvJitLink.h>
 #include <set>
 #include <vector>
 
@@ -17,6 +16,7 @@ struct Module {
   };
   std::map<std::string, Variable> variables;
   std::set<std::string> functions;
+  std::map<std::string, Word> section_bytes;
   bool is_ptx = false, calls_cuda_malloc = false;
 
   // The start of its descriptor, which is the address of the heap's metadata.
@@ -52,6 +52,8 @@ static void read_symbols(Module &module, const char *cubin) {
   };
   for (int index = 0; index < header.e_shnum; index++) {
     Elf64_Shdr table = section(index);
+    const char *title = cubin + section(header.e_shstrndx).sh_offset + table.sh_name;
+    module.section_bytes[title] = table.sh_size;
     for (Word offset = 0; table.sh_type == SHT_SYMTAB && offset < table.sh_size;) {
       auto symbol = at<Elf64_Sym>(cubin, table.sh_offset + offset);
       offset += sizeof symbol;
@@ -67,13 +69,22 @@ static void read_symbols(Module &module, const char *cubin) {
   }
 }
 
+// Of PTX, it reads only warpheap's variables of bytes.
+static void read_variables(Module &module, const char *ptx) {
+  for (char name[100]; (ptx = strstr(ptx, ".b8 WARPHEAP_")) != nullptr; ptx++) {
+    Word bytes = 1;
+    sscanf(ptx, ".b8 %99[^[;][%lu]", name, &bytes);
+    module.variables[name] = {device.allocate(bytes), bytes};
+  }
+}
+
 API cuModuleLoadData(Module **result, const char *image) {
   if (at<uint32_t>(image) == 0x466243b1) image = at<const char *>(image, 8);
   // nvcc puts the cubin first in a fatbin, and does not compress it.
   if (at<uint32_t>(image) == 0xba55ed50) image += 16 + at<uint32_t>(image, 20);
   Module *module = *result = new Module;
   module->is_ptx = memcmp(image, ELFMAG, SELFMAG) != 0;
-  if (!module->is_ptx) read_symbols(*module, image);
+  module->is_ptx ? read_variables(*module, image) : read_symbols(*module, image);
   modules.insert(module);
   return OK;
 }
@@ -95,6 +106,14 @@ API cuModuleGetGlobal_v2(Word *address, Word *bytes, Module *module, const char 
 API cuModuleGetFunction(Kernel **kernel, Module *module, const char *name) {
   if (!module->is_ptx && module->functions.count(name) == 0) return NOT_FOUND;
   return *kernel = new Kernel{module, name}, OK;
+}
+
+// It takes each parameter for a word. On sm_90 they follow this much of a kernel's constants.
+API cuFuncGetParamInfo(Kernel *kernel, Word index, Word *offset, Word *bytes) {
+  constexpr Word DRIVER_BYTES = 0x210;
+  Word all = kernel->module->section_bytes[".nv.constant0." + kernel->name] - DRIVER_BYTES;
+  *offset = index * sizeof(Word), *bytes = sizeof(Word);
+  return *offset < all ? OK : INVALID_VALUE;
 }
 
 API cuModuleLoadDataEx(Module **module, const char *image) {
@@ -124,6 +143,7 @@ static Word cuda_malloc(Word bytes) {
 static bool has_a_heap(const Module &module) {
   if (module.calls_cuda_malloc)
     return device.limits[CUDA_HEAP_BYTES] - device.cuda_heap_taken >= TAKEN_BYTES;
+  if (module.heap() == nullptr) return true;
   if (*module.heap() == 0) return false;
   if (!device.has(*module.heap(), 8)) fault("a module points at a heap that has gone");
   for (Module *other : modules) {
@@ -147,29 +167,3 @@ API cuLaunchKernel(Kernel *kernel, int, int, int, int, int, int, int, Word, Word
   }
   return OK;
 }
-
-// The driver's linker is nvJitLink's twin.
-struct Link {
-  nvJitLinkHandle handle;
-  std::vector<char> cubin;
-};
-
-API cuLinkCreate_v2(int, Word, Word, Link **link) {
-  if (current_context == 0) return INVALID_CONTEXT;
-  const char *architecture = "-arch=sm_90";
-  return Status(nvJitLinkCreate(&(*link = new Link)->handle, 1, &architecture));
-}
-
-API cuLinkAddData_v2(Link *link, int kind, void *data, Word bytes, const char *name) {
-  auto type = kind == 0 ? NVJITLINK_INPUT_CUBIN : NVJITLINK_INPUT_PTX;
-  return Status(nvJitLinkAddData(link->handle, type, data, bytes, name));
-}
-
-API cuLinkComplete(Link *link, char **cubin, size_t *bytes) {
-  if (auto failure = nvJitLinkComplete(link->handle)) return Status(failure);
-  nvJitLinkGetLinkedCubinSize(link->handle, bytes);
-  link->cubin.resize(*bytes);
-  return Status(nvJitLinkGetLinkedCubin(link->handle, *cubin = link->cubin.data()));
-}
-
-API cuLinkDestroy(Link *link) { return delete link, OK; }

@@ -20,9 +20,8 @@ pub struct Options {
     /// Leave out bin/warpheap, and make no archive
     #[arg(long)]
     libraries: bool,
-    /// The GPUs that the libraries have machine code for
-    #[arg(long, value_name = "SM", value_delimiter = ',', default_values_t = ARCHITECTURES)]
-    architectures: Vec<u32>,
+    #[command(flatten)]
+    pub machines: Machines,
     /// The most registers that the libraries' device code may use
     #[arg(long, value_name = "COUNT", default_value_t = MAX_REGISTERS)]
     max_registers: u32,
@@ -31,11 +30,25 @@ pub struct Options {
     output: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+pub struct Machines {
+    /// The GPUs that the libraries have machine code for
+    #[arg(long, value_name = "SM", value_delimiter = ',', default_values_t = ARCHITECTURES)]
+    architectures: Vec<u32>,
+}
+
+impl Default for Machines {
+    fn default() -> Self {
+        let architectures = ARCHITECTURES.into();
+        Self { architectures }
+    }
+}
+
 impl Options {
     pub fn with_program(program: bool) -> Self {
         Self {
             libraries: !program,
-            architectures: ARCHITECTURES.into(),
+            machines: Machines::default(),
             max_registers: MAX_REGISTERS,
             output: None,
         }
@@ -51,7 +64,7 @@ pub fn build(sh: &Shell, options: &Options) -> Result<PathBuf> {
         None => target.join("dist"),
     })?;
     let settings = Settings {
-        architectures: &options.architectures,
+        architectures: &options.machines.architectures,
         max_registers: options.max_registers,
     };
     package_files(sh, &dist)?;

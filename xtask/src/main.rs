@@ -12,6 +12,7 @@ mod libraries;
 mod lint;
 mod package;
 mod ptx;
+mod python;
 mod released;
 mod starter;
 mod toolchain;
@@ -46,6 +47,10 @@ enum Task {
     },
     /// Build target/dist: the command line with GPU support, and the package for CUDA C++
     Dist(dist::Options),
+    /// Build the Python package, in target/wheels
+    Wheel(dist::Machines),
+    /// Install the Python package from its wheel and from git, and run its tests that need no GPU
+    Python,
     /// Build target/gpu-tests: the GPU tests, examples and benchmarks, to run on any machine
     GpuTests,
     /// Build and run the dynamic graph's benchmark, which is in C++
@@ -86,6 +91,8 @@ fn run(task: Task) -> Result<()> {
         Task::Test => test(sh),
         Task::Faults { names } => faults::run(sh, &names),
         Task::Dist(options) => dist::build(sh, &options).map(drop),
+        Task::Wheel(machines) => python::wheel(sh, machines).map(drop),
+        Task::Python => python::check(sh),
         Task::GpuTests => gpu_tests::build(sh),
         Task::Graph => graph(sh),
         Task::Ptx => ptx::regenerate(sh),

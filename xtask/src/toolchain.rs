@@ -88,6 +88,13 @@ pub fn run_time_compilers(sh: &Shell) -> Result<Option<PathBuf>> {
     Ok(Some(prefix.join(of_target)))
 }
 
+/// An interpreter of this version.
+pub fn python(version: &str, sh: &Shell) -> Result<PathBuf> {
+    let prefix = cache()?.join(format!("python-{version}"));
+    conda_prefix(sh, &prefix, &[&format!("python={version}")])?;
+    Ok(prefix.join("bin/python"))
+}
+
 pub fn has_gpu(sh: &Shell) -> bool {
     cmd!(sh, "nvidia-smi --list-gpus")
         .ignore_stderr()

@@ -1,0 +1,41 @@
+"""Links relocatable code with warpheap's, by nvJitLink."""
+
+import ctypes
+from collections.abc import Sequence
+
+from cuda.core import Linker, LinkerOptions, ObjectCode
+
+from . import _files, _native
+from ._errors import CompileError, Unsupported
+
+_ELF_MAGIC = b"\x7fELF"
+
+
+def require_machine_code(architecture: int | str) -> None:
+    """nvJitLink would assemble the PTX with no cap on registers, and callers of `malloc` count on one."""
+    number, fatbin, has = int(str(architecture).rstrip("af")), _files.malloc_code(), ctypes.c_bool()
+    _native.call("internal_has_machine_code", fatbin, len(fatbin), number, ctypes.byref(has))
+    if not has:
+        raise Unsupported(
+            f"this wheel has no code for sm_{number}: build one with `cargo xtask wheel --architectures {number}`"
+        )
+
+
+def link(code: bytes, architecture: int | str, libraries: Sequence[str] = ()) -> bytes:
+    """`code` is PTX, or a cubin that was compiled with `-rdc=true`. The result is a cubin."""
+    require_machine_code(architecture)
+    as_input = ObjectCode.from_cubin if code.startswith(_ELF_MAGIC) else ObjectCode.from_ptx
+    inputs = [as_input(code), *map(ObjectCode.from_library, libraries)]
+    calls = _native.read_code(code)
+    if calls.uses_cuda_heap and not calls.defines_malloc:
+        inputs.append(ObjectCode.from_fatbin(_files.malloc_code(), name="warpheap malloc"))
+    if b"warpheap_" in code:
+        inputs.append(ObjectCode.from_fatbin(_files.device_code(), name="warpheap"))
+    linker = Linker(*inputs, options=LinkerOptions(arch=f"sm_{architecture}"))
+    try:
+        return bytes(linker.link("cubin").code)
+    # cuda.core has no public class for these.
+    except Exception as error:
+        raise CompileError(f"the kernel does not link with warpheap: {error}") from error
+    finally:
+        linker.close()

@@ -69,18 +69,22 @@ def numba_medians() -> Any:
     return cuda.jit("void(float64[::1], int64[::1], float64[::1])")(medians)
 
 
-def measure(runs: int) -> dict[str, float]:
-    """With whichever heap a kernel that is compiled now gets."""
+def prepare() -> tuple[dict[str, float], dict[str, Any]]:
+    """The times to compile, and the kernels, on whichever heap a kernel that is compiled now gets."""
     # Each compiler's own start, and the heap's first use, are not a kernel's cost.
     cupy_module(SOURCE + "// first")
-    numba_medians()
-    results = {
+    kernels = {"Numba": numba_medians()}
+    times = {
         "CuPy: first compile": wall_ms(lambda: cupy_module(SOURCE)),
         "CuPy: cached": wall_ms(lambda: cupy_module(SOURCE)),
-        "Numba: first compile": statistics.median(wall_ms(numba_medians) for _ in range(3)),
+        "Numba: first compile": min(wall_ms(numba_medians) for _ in range(3)),
     }
+    return times, {**kernels, "CuPy": cupy_module(SOURCE).get_function}
+
+
+def measure(kernels: dict[str, Any], runs: int) -> dict[str, float]:
     blocks = cupy.zeros(BLOCKS, np.uint64)
-    results["CuPy: malloc and free"] = gpu_ms(take_and_give(cupy_module(SOURCE).get_function, blocks), runs)
+    times = {"CuPy: malloc and free": gpu_ms(take_and_give(kernels["CuPy"], blocks), runs)}
     assert blocks.all(), "a request was refused"
 
     random = np.random.default_rng(1)
@@ -89,23 +93,26 @@ def measure(runs: int) -> dict[str, float]:
     values, padded = random.random(offsets[-1]), np.full((ROWS, LONGEST_ROW), np.nan)
     padded[np.arange(LONGEST_ROW) < lengths[:, None]] = values
     arrays = [cuda.to_device(array) for array in (values, offsets, np.zeros(ROWS))]
-    launch = numba_medians()[ROWS // 256, 256]
-    results["Numba: np.median"] = gpu_ms(lambda: launch(*arrays), runs)
+    launch = kernels["Numba"][ROWS // 256, 256]
+    times["Numba: np.median"] = gpu_ms(lambda: launch(*arrays), runs)
     assert np.array_equal(arrays[2].copy_to_host(), np.nanmedian(padded, axis=1)), "the medians are wrong"
-    return results
+    return times
 
 
 def main() -> int:
     cupy.cuda.runtime.deviceSetLimit(cupy.cuda.runtime.cudaLimitMallocHeapSize, 1 << 30)
     heap = warpheap.install(frameworks=["cupy", "numba-cuda"])
     with warpheap.on_cuda_heap():
-        theirs = measure(runs=2)
+        theirs, their_kernels = prepare()
+    ours, our_kernels = prepare()
+    explicit = warpheap.compile(SOURCE)
+
+    theirs |= measure(their_kernels, runs=2)
     with heap.scope(leaks="raise"):
-        ours = measure(runs=21)
-    with heap.scope(leaks="raise"):
+        ours |= measure(our_kernels, runs=21)
         tensor = torch.zeros(BLOCKS, dtype=torch.int64, device="cuda")
-        ours["PyTorch: malloc and free"] = gpu_ms(take_and_give(warpheap.compile(SOURCE).__getitem__, tensor), 21)
-        theirs["PyTorch: malloc and free"] = theirs["CuPy: malloc and free"]
+        ours["PyTorch: malloc and free"] = gpu_ms(take_and_give(explicit.__getitem__, tensor), runs=21)
+    theirs["PyTorch: malloc and free"] = theirs["CuPy: malloc and free"]
 
     least_ratio = {"CuPy: malloc and free": 1000, "PyTorch: malloc and free": 1000, "Numba: np.median": 50}
     most_added_ms = {"CuPy: first compile": 300, "Numba: first compile": 300, "CuPy: cached": 30}

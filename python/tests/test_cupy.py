@@ -1,5 +1,8 @@
 """CuPy's runtime does not start on the mock driver, so there its compiler is tested alone."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import warpheap
@@ -60,6 +63,16 @@ def test_templates_and_the_header_work():
     assert "warpheap_realloc" in Cubin(build(DIVISORS).cubin).functions
 
 
+@pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs the CUDA toolkit")
+def test_nvcc_and_the_device_runtime_work(monkeypatch):
+    monkeypatch.setenv("CUDA_PATH", str(Path(shutil.which("nvcc")).parents[1]))
+    build = compiler_with_no_runtime()
+    warpheap.install(frameworks=["cupy"])
+    Cubin(build(BLOCKS, backend="nvcc").cubin).assert_on_warpheap("take")
+    parent = 'extern "C" __global__ void parent(void **blocks) { take<<<1, 1>>>(blocks, 8); }'
+    Cubin(build(BLOCKS + parent, "-rdc=true").cubin).assert_on_warpheap("parent")
+
+
 def test_an_unknown_version_is_refused_and_nothing_changes():
     from cupy.cuda import compiler
 
@@ -103,7 +116,7 @@ def test_a_heap_that_is_too_small_raises_even_if_the_kernel_crashes():
     import cupy
 
     heap = warpheap.install(memory=cupy.empty(8 << 20, np.uint8), frameworks=["cupy"])
-    with pytest.raises(warpheap.OutOfMemory, match="size= or memory="), heap.scope(leaks="free"):
+    with pytest.raises(warpheap.OutOfMemory, match="larger size="), heap.scope(leaks="free"):
         cupy.RawKernel(BLOCKS, "take")((16,), (256,), (cupy.zeros(4096, np.uint64), 4096))
     assert heap.stats().live_blocks == 0
 

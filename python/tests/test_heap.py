@@ -163,7 +163,8 @@ def test_other_threads_run_while_one_waits(heap):
         address = driver.cuMemHostAlloc(4, 0)[1]
     flag = ctypes.c_int.from_address(address)
     flag.value = 0
-    warpheap.compile(source)["wait"](1, 1, (address,))
+    wait = warpheap.compile(source)["wait"]
+    wait(1, 1, (address,))
     waiter = threading.Thread(target=heap.check)
     waiter.start()
     time.sleep(0.05)

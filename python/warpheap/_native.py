@@ -32,7 +32,7 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
 
 # The ways out, by the names that a Python program has for them.
 _ADVICE = {
-    "raise the size given to warpheap_init": ("give the heap a larger size= or memory=, or neither, so that it grows"),
+    "raise the size given to warpheap_init": ("give the heap a larger size=, ceiling= or memory=, or none of them"),
     "raise the heap's ceiling": "give the heap a higher ceiling=, or none",
     "give the heap a size": "give the heap a size=",
     "call warpheap_init again": "call heap.close(), and open a new one",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _files, _native, _numba_link, _numba_runtime
-from ._policy import Change, find, is_active, wrap
+from ._policy import Change, Changed, find, is_active, wrap
 
 Original = Callable[..., Any]
 
@@ -39,7 +39,7 @@ def changes_to_numba_cuda_mlir() -> list[Change]:
 def _changes_to_linker(driver: str) -> list[Change]:
     find(f"{driver}:_Linker.add_fatbin", "self", "fatbin", "name")
     if "_object_codes" not in find(f"{driver}:_Linker.complete").__code__.co_names:
-        find(f"{driver}:_Linker._object_codes")
+        raise Changed("its linker has no _object_codes")
     return [
         wrap(f"{driver}:_Linker.add_file_guess_ext", _add_file, "self", "path_or_code"),
         wrap(f"{driver}:_Linker.complete", _complete, "self"),

@@ -49,8 +49,8 @@ def gpu_ms(work: Work, runs: int) -> float:
     return float(statistics.median(times[1:]))
 
 
-def take_and_give(kernel: Callable[[str], Any], blocks: Any) -> Work:
-    kernels = kernel("take"), kernel("give")
+def take_and_give(module: Any, blocks: Any) -> Work:
+    kernels = module["take"], module["give"]
     return lambda: [it((BLOCKS // 256,), (256,), (blocks,)) for it in kernels]
 
 
@@ -79,7 +79,8 @@ def prepare() -> tuple[dict[str, float], dict[str, Any]]:
         "CuPy: cached": wall_ms(lambda: cupy_module(SOURCE)),
         "Numba: first compile": min(wall_ms(numba_medians) for _ in range(3)),
     }
-    return times, {**kernels, "CuPy": cupy_module(SOURCE).get_function}
+    module = cupy_module(SOURCE)
+    return times, {**kernels, "CuPy": {name: module.get_function(name) for name in ("take", "give")}}
 
 
 def measure(kernels: dict[str, Any], runs: int) -> dict[str, float]:
@@ -111,7 +112,7 @@ def main() -> int:
     with heap.scope(leaks="raise"):
         ours |= measure(our_kernels, runs=21)
         tensor = torch.zeros(BLOCKS, dtype=torch.int64, device="cuda")
-        ours["PyTorch: malloc and free"] = gpu_ms(take_and_give(explicit.__getitem__, tensor), runs=21)
+        ours["PyTorch: malloc and free"] = gpu_ms(take_and_give(explicit, tensor), runs=21)
     theirs["PyTorch: malloc and free"] = theirs["CuPy: malloc and free"]
 
     least_ratio = {"CuPy: malloc and free": 1000, "PyTorch: malloc and free": 1000, "Numba: np.median": 50}

@@ -71,6 +71,8 @@ def test_nvcc_and_the_device_runtime_work(monkeypatch):
     Cubin(build(BLOCKS, backend="nvcc").cubin).assert_on_warpheap("take")
     parent = 'extern "C" __global__ void parent(void **blocks) { take<<<1, 1>>>(blocks, 8); }'
     Cubin(build(BLOCKS + parent, "-rdc=true").cubin).assert_on_warpheap("parent")
+    indirect = 'extern "C" __global__ void indirect(void **block) { cudaMalloc(block, 8); }'
+    Cubin(build(indirect, "-rdc=true").cubin).assert_on_warpheap("indirect")
 
 
 def test_an_unknown_version_is_refused_and_nothing_changes():

@@ -27,7 +27,8 @@ def link(code: bytes, architecture: int | str, libraries: Sequence[str] = ()) ->
     as_input = ObjectCode.from_cubin if code.startswith(_ELF_MAGIC) else ObjectCode.from_ptx
     inputs = [as_input(code), *map(ObjectCode.from_library, libraries)]
     calls = _native.read_code(code)
-    if calls.uses_cuda_heap and not calls.defines_malloc:
+    # The device runtime's cudaMalloc ends in malloc.
+    if (calls.uses_cuda_heap or libraries) and not calls.defines_malloc:
         inputs.append(ObjectCode.from_fatbin(_files.malloc_code(), name="warpheap malloc"))
     if b"warpheap_" in code:
         inputs.append(ObjectCode.from_fatbin(_files.device_code(), name="warpheap"))

@@ -18,7 +18,7 @@ _MARK = "-DWARPHEAP_LINKED="
 # Stands for the user's own -rdc, after which CuPy would link the result again.
 _WITH_DEVICE_RUNTIME = "-DWARPHEAP_WITH_CUDADEVRT"
 # It only saves a first compile. What counts is whether the machine code calls malloc or free.
-_SEEMS_TO_ALLOCATE = re.compile(r"\b(malloc|free)\s*\(|warpheap\.cuh")
+_SEEMS_TO_ALLOCATE = re.compile(r"\b(malloc|free|cudaMalloc|cudaFree)\s*\(|warpheap\.cuh")
 
 
 class _Allocates(Exception):

@@ -3,7 +3,6 @@
 import ctypes
 import operator
 import struct
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -67,7 +66,7 @@ class Module:
         """The device is current."""
         if device not in self._handles:
             handle = int(_driver.call("cuModuleLoadData", self._cubin))
-            weakref.finalize(self, _unload, device, handle).atexit = False
+            _native.when_dropped(self, _unload, device, handle)
             code = _native.read_code(self._cubin)
             if code.has_descriptor:
                 _heap.attach(_modules.Loaded(handle, False, code.may_recurse))

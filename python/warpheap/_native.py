@@ -5,7 +5,10 @@ ctypes releases the GIL for each call.
 
 import ctypes
 import functools
+import weakref
+from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_double, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any
 
 from . import _errors
 from ._files import HOST_LIBRARY
@@ -156,6 +159,13 @@ def call(name: str, *arguments: object) -> None:
 def release(name: str, handle: object) -> None:
     """Calls a destructor. If a kernel has stopped, the heap's next check says so."""
     getattr(_library(), f"warpheap_{name}")(handle)
+
+
+def when_dropped(owner: object, destroy: Callable[..., object], *arguments: object) -> Any:
+    """Returns the `weakref.finalize`. It does not run at exit, when the process gives all back."""
+    finalizer: Any = weakref.finalize(owner, destroy, *arguments)
+    finalizer.atexit = False
+    return finalizer
 
 
 def c_string(text: str | bytes, name: str) -> bytes:

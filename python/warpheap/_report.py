@@ -6,7 +6,6 @@ import os
 import subprocess
 import tempfile
 import threading
-import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,7 +58,7 @@ class Recorder:
     def __init__(self, heap: "Heap") -> None:
         self._heap, self._handle, self._lock = heap, ctypes.c_void_p(), threading.Lock()
         _native.call("recorder_create", ctypes.byref(self._handle), 0)
-        weakref.finalize(self, _native.release, "recorder_destroy", self._handle).atexit = False
+        _native.when_dropped(self, _native.release, "recorder_destroy", self._handle)
 
     def record(self, label: str, *, stream: _driver.Stream = None) -> None:
         """Queues a snapshot after the stream's work, and does not wait for it."""

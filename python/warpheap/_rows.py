@@ -3,7 +3,6 @@
 import ctypes
 import operator
 import threading
-import weakref
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -44,8 +43,7 @@ class _Memory:
 
     def __init__(self) -> None:
         self.packed = _native.Packed()
-        release = weakref.finalize(self, _native.release, "packed_release", ctypes.byref(self.packed))
-        release.atexit = False
+        _native.when_dropped(self, _native.release, "packed_release", ctypes.byref(self.packed))
 
     def arrays(self, dtype: np.dtype[Any]) -> list[dict[str, Any]]:
         """The offsets and the values, as the array interfaces of NumPy and CUDA give them."""
@@ -108,8 +106,7 @@ class Rows:
         results = ctypes.byref(self._handle), ctypes.byref(self._table)
         heap._call("rows_create", *results, self._count, self._dtype.itemsize)
         self._lock = threading.RLock()
-        self._destroy = weakref.finalize(self, _native.release, "rows_destroy", self._handle)
-        self._destroy.atexit = False
+        self._destroy = _native.when_dropped(self, _native.release, "rows_destroy", self._handle)
 
     def __len__(self) -> int:
         return self._count

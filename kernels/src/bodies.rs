@@ -237,39 +237,49 @@ pub unsafe fn churn(machine: impl Machine, job: &Job) {
     }
 }
 
-/// As [`churn`], with the yardstick's stamp of three words, so that it can be timed.
+/// As [`churn`], with the yardstick's stamp of three words, so that it can be timed. Its tally counts
+/// the threads that met a null or a corrupt block.
 #[inline]
 pub unsafe fn churn_only(machine: impl Machine, job: &Job) {
     if machine.index() >= job.threads {
         return;
     }
     let turns = job.rounds + CHURN_BLOCKS;
-    let first_key = machine.index().wrapping_mul(turns | 1);
+    let mut tag = job.tag(machine.index().wrapping_mul(turns | 1));
+    let last_tag = tag.wrapping_add(turns);
     let mut live = [null_mut::<u8>(); CHURN_BLOCKS as usize];
-    for turn in 0..turns {
-        let key = first_key.wrapping_add(turn);
+    // One word, where the tally's addresses would take four registers all through the loop.
+    let (failed, corrupt, mut faults) = (1, 2, 0_u32);
+    while tag != last_tag {
+        tag = tag.wrapping_add(1);
         if !live[0].is_null() {
-            let key = key.wrapping_sub(CHURN_BLOCKS);
-            let size = job.size(key);
-            // SAFETY: the block is live, and was allocated and stamped for that key.
+            let tag = tag.wrapping_sub(CHURN_BLOCKS);
+            let size = job.sizes.pick(tag);
+            // SAFETY: the block is live, and was allocated and stamped for that tag.
             unsafe {
-                if !SparseStamp::new(live[0], size, key).is_whole() {
-                    Tally::CORRUPT.submit_rare(machine, job);
+                if !SparseStamp::new(live[0], size, tag).is_whole() {
+                    faults |= corrupt;
                 }
                 machine.free(live[0], size);
             }
         }
         live = [live[1], live[2], live[3], null_mut()];
-        if turn < job.rounds {
-            live[3] = machine.allocate(job.size(key));
-            // SAFETY: the job has a tally, and a block has at least one word.
+        if last_tag.wrapping_sub(tag) >= CHURN_BLOCKS {
+            live[3] = machine.allocate(job.sizes.pick(tag));
+            // SAFETY: a block has at least one word.
             unsafe {
                 if live[3].is_null() {
-                    Tally::FAILED.submit_rare(machine, job);
+                    faults |= failed;
                 } else {
-                    SparseStamp::new(live[3], job.size(key), key).write();
+                    SparseStamp::new(live[3], job.sizes.pick(tag), tag).write();
                 }
             }
+        }
+    }
+    for (fault, tally) in [(failed, Tally::FAILED), (corrupt, Tally::CORRUPT)] {
+        if faults & fault != 0 {
+            // SAFETY: the job has a tally.
+            unsafe { tally.submit_to(machine, job, 0) };
         }
     }
 }

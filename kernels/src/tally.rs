@@ -61,43 +61,28 @@ impl Tally {
         self.bytes.saturating_sub(self.freed_bytes)
     }
 
-    /// For a timed loop, out of which the compiler would hoist the word's address, into two of the
-    /// kernel's few registers.
-    ///
-    /// # Safety
-    /// The job has a tally.
-    #[inline]
-    pub(crate) unsafe fn submit_rare(self, machine: impl Machine, job: &Job) {
-        #[cold]
-        #[inline(never)]
-        unsafe fn outlined(failed: u64, corrupt: u64, machine: impl Machine, words: u64) {
-            let tally = Tally {
-                failed,
-                corrupt,
-                ..Tally::NOTHING
-            };
-            // SAFETY: the caller's contract.
-            unsafe { tally.add_to(machine, words) }
-        }
-        // SAFETY: the caller's contract.
-        unsafe { outlined(self.failed, self.corrupt, machine, job.tally) }
-    }
-
     /// # Safety
     /// The job has a tally.
     #[inline]
     pub(crate) unsafe fn submit(self, machine: impl Machine, job: &Job) {
         // SAFETY: the caller's contract.
-        unsafe { self.add_to(machine, job.tally) }
+        unsafe { self.submit_to(machine, job, machine.index()) }
     }
 
+    /// # Safety
+    /// The job has a tally.
     #[inline]
-    unsafe fn add_to(self, machine: impl Machine, words: u64) {
-        let stripe = machine.index() as usize % STRIPES;
+    pub(crate) unsafe fn submit_to(self, machine: impl Machine, job: &Job, stripe: u32) {
+        let stripe = stripe as usize % STRIPES;
         let add = |counter: usize, count: u64| {
             if count != 0 {
                 // SAFETY: the word is one of the tally's.
-                unsafe { machine.add((words as *mut u64).add(counter * STRIPES + stripe), count) }
+                unsafe {
+                    machine.add(
+                        (job.tally as *mut u64).add(counter * STRIPES + stripe),
+                        count,
+                    )
+                }
             }
         };
         add(0, self.allocations);

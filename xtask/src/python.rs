@@ -49,7 +49,6 @@ pub fn check(sh: &Shell) -> Result<()> {
     .run()?;
 
     let package = format!("{}[cu13]", wheel.display());
-
     let packages = [&[&*package], &FRAMEWORKS[..], &["mypy==2.3.*"]].concat();
     let python = environment(sh, "python3".as_ref(), &scratch.join("wheel"), &packages)?;
     let sources = ["warpheap", "build_hook.py", "benchmark.py"].map(|it| format!("python/{it}"));

@@ -7,13 +7,9 @@
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 #![cfg_attr(
     target_arch = "nvptx64",
-    feature(asm_experimental_arch),
+    feature(asm_experimental_arch, link_llvm_intrinsics),
+    cfg_attr(not(has_llvm_intrinsic_abi), feature(abi_unadjusted)),
     allow(internal_features)
-)]
-#![cfg_attr(
-    all(target_arch = "nvptx64", not(target_feature = "compute_50")),
-    feature(link_llvm_intrinsics),
-    cfg_attr(not(has_llvm_intrinsic_abi), feature(abi_unadjusted))
 )]
 #![cfg_attr(target_feature = "compute_50", feature(linkage, rustc_attrs))]
 

@@ -64,7 +64,6 @@ macro_rules! effect {
 
 /// As intrinsics, which LLVM knows to be convergent. It copies inline assembly into both arms of
 /// a branch, which is correct but splits the warp.
-#[cfg(not(target_feature = "compute_50"))]
 mod warp {
     macro_rules! intrinsics {
         ($abi:literal) => {
@@ -92,35 +91,6 @@ mod warp {
     intrinsics!("llvm-intrinsic");
     #[cfg(not(has_llvm_intrinsic_abi))]
     intrinsics!("unadjusted");
-}
-
-/// rust-cuda's back end has other intrinsics.
-#[cfg(target_feature = "compute_50")]
-mod warp {
-    use core::arch::asm;
-
-    #[inline(always)]
-    pub fn ballot(lanes: u32, vote: bool) -> u32 {
-        ptx!(reg32 u32,
-            "{{ .reg .pred vote; setp.ne.u32 vote, {1}, 0; vote.sync.ballot.b32 {0}, vote, {2}; }}",
-            in(reg32) u32::from(vote), in(reg32) lanes)
-    }
-
-    #[inline(always)]
-    pub fn matching(lanes: u32, key: u32) -> u32 {
-        ptx!(reg32 u32, "match.any.sync.b32 {0}, {1}, {2};", in(reg32) key, in(reg32) lanes)
-    }
-
-    #[inline(always)]
-    pub fn shuffle(lanes: u32, value: u32, from: u32, last: u32) -> u32 {
-        ptx!(reg32 u32, "shfl.sync.idx.b32 {0}, {1}, {2}, {3}, {4};",
-            in(reg32) value, in(reg32) from, in(reg32) last, in(reg32) lanes)
-    }
-
-    #[inline(always)]
-    pub fn sync(lanes: u32) {
-        effect!("bar.warp.sync {0};", in(reg32) lanes);
-    }
 }
 
 /// A mask, as a warp operation takes it.

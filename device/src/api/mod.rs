@@ -67,6 +67,9 @@ impl<P: Platform> Heap<P> {
     #[inline(always)]
     pub unsafe fn alloc_slow(self, size: usize, align: usize, mut result: AllocResult) -> *mut u8 {
         let (descriptor, request) = (self.0.descriptor(), Request { size, align });
+        if !descriptor.is_attached() {
+            return core::ptr::null_mut();
+        }
         if descriptor.is_counted() {
             result = self.alloc_fast_counted(request, result.unfinished());
             if result.unfinished().is_empty() {

@@ -118,11 +118,13 @@ pub fn current_device() -> Result<u32, Failure> {
 
 /// Names this thread's context, if it has a live one. A reset changes it.
 pub fn context_id() -> Option<u64> {
-    let mut id = 0;
-    // SAFETY: the call only stores a number.
-    unsafe { cuCtxGetId(ptr::null_mut(), &mut id) }
-        .is_ok()
-        .then_some(id)
+    let (mut context, mut id) = (ptr::null_mut(), 0);
+    // SAFETY: the calls only store a handle and a number.
+    unsafe {
+        // compute-sanitizer would count asking with no context as the program's error.
+        cuCtxGetCurrent(&mut context);
+        (!context.is_null() && cuCtxGetId(context, &mut id).is_ok()).then_some(id)
+    }
 }
 
 pub fn is_capturing(stream: Handle) -> bool {

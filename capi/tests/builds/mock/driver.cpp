@@ -107,8 +107,8 @@ API cuCtxPopCurrent_v2(Word *popped) {
 
 API cuCtxGetDevice(int *ordinal) { return *ordinal = 0, current_context ? OK : INVALID_CONTEXT; }
 API cuCtxGetId(Word context, Word *id) {
-  *id = device.context_id;
-  return context == 0 ? in_context() : device.is_active ? OK : DESTROYED;
+  if (context == 0 && current_context == 0) fault("compute-sanitizer would report cuCtxGetId");
+  return *id = device.context_id, device.is_active ? OK : DESTROYED;
 }
 API cuCtxGetLimit(Word *value, int limit) { return *value = device.limits[limit], in_context(); }
 

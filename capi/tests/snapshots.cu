@@ -35,8 +35,9 @@ void snapshots_show_a_leak_and_a_size() {
   CHECK(warpheap_snapshot_get_stats(after, &counted) == WARPHEAP_OK && counted.live_blocks == 8);
   CHECK(warpheap_snapshot_get_sizing(after, &peak, &recommended) == WARPHEAP_OK);
   CHECK(warpheap_estimate(&size, &count, 1, &estimated) == WARPHEAP_OK);
+  // An uncounted heap knows only its high-water mark, and is advised about twice that.
   CHECK(peak == 8 * MIB && 8 * MIB < estimated && estimated <= recommended &&
-        recommended < 14 * MIB);
+        recommended < 17 * MIB);
   CHECK(warpheap_snapshot_check_leaks(after, after) == WARPHEAP_OK);
   CHECK(warpheap_snapshot_check_leaks(before, after) == WARPHEAP_ERROR_LEAK);
   CHECK(error_mentions("behind: +8 large blocks"));

@@ -56,9 +56,12 @@ if sys.argv[2] == "ours":
 @cuda.jit(cache=True)
 def plain(values, out):
     i = cuda.grid(1)
-    out[i] = values[i : i + 3].sum()
+    # Not sum(), for which numba-cuda-mlir allocates.
+    for value in values[i : i + 3]:
+        out[i] += value
 
 cubin, _ = numba.launch(plain)
+assert "malloc" not in cubin.imports
 print(cubin.instructions.hex(), cubin.has_descriptor)
 """
     theirs, ours = (run_script(script, name, heap).stdout for heap in ["cuda", "ours"])

@@ -56,7 +56,9 @@ pub fn check(sh: &Shell) -> Result<()> {
     test(sh, &python, &mock, &[])?;
 
     // The oldest Python and CUDA, with no framework. pip builds what is committed.
-    let package = format!("warpheap[cu12] @ git+file://{}", checkout.display());
+    // Python 3.10's pip refuses a URL with no host.
+    let url = format!("git+file://localhost{}", checkout.display());
+    let package = format!("warpheap[cu12] @ {url}");
     let _shared = sh.push_env("CARGO_TARGET_DIR", target_dir(sh)?.join("from-git"));
     let oldest = toolchain::python("3.10", sh)?;
     let python = environment(sh, &oldest, &scratch.join("git"), &[&package])?;

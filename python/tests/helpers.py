@@ -46,7 +46,8 @@ class Array:
         self.values = np.array(values)
         with _driver.on_device(0):
             self.address = int(_driver.call("cuMemAlloc", self.values.nbytes))
-            _driver.call("cuMemcpyHtoD", self.address, self.values, self.values.nbytes)
+            # By address, since cuda-bindings 12 takes an array of one element for a pointer's value.
+            _driver.call("cuMemcpyHtoD", self.address, self.values.ctypes.data, self.values.nbytes)
         self.__cuda_array_interface__ = {
             "version": 3,
             "data": (self.address, False),
@@ -57,7 +58,7 @@ class Array:
 
     def get(self):
         with _driver.on_device(0):
-            _driver.call("cuMemcpyDtoH", self.values, self.address, self.values.nbytes)
+            _driver.call("cuMemcpyDtoH", self.values.ctypes.data, self.address, self.values.nbytes)
         return self.values
 
     def __del__(self):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import warpheap
+from cuda.bindings import nvjitlink
 from helpers import BLOCKS, DIVISORS, MEDIANS, Array, Cubin, assert_divisors, medians_of, ragged
 
 SCALARS = r"""
@@ -10,11 +11,24 @@ extern "C" __global__ void store(double *out, int i, float f, double d, long lon
 """
 
 
-@pytest.mark.parametrize("architecture", [75, 86, "sm_90a", 120])
-def test_malloc_is_ours_and_registers_stay_capped(architecture):
+def assert_ours_and_capped(architecture):
     cubin = Cubin(warpheap.compile(BLOCKS, architecture=architecture).cubin)
     cubin.assert_on_warpheap("take")
     assert cubin.registers["take"] == cubin.registers["give"] == 32
+
+
+@pytest.mark.parametrize("architecture", [75, 86, "sm_90a"])
+def test_malloc_is_ours_and_registers_stay_capped(architecture):
+    assert_ours_and_capped(architecture)
+
+
+@pytest.mark.parametrize("architecture", [100, 103, 120, 121])
+def test_blackwell_needs_cuda_13(architecture):
+    if nvjitlink.version()[0] >= 13:
+        assert_ours_and_capped(architecture)
+    else:
+        with pytest.raises(warpheap.Unsupported, match=rf"sm_{architecture} needs CUDA 13"):
+            warpheap.compile(BLOCKS, architecture=architecture)
 
 
 def test_a_template_may_use_new_and_the_standard_library(heap):
@@ -36,6 +50,11 @@ def test_mistakes_in_source_name_their_cause():
         warpheap.compile("__device__ void elsewhere(); __global__ void k() { elsewhere(); }", architecture=90)
     with pytest.raises(KeyError, match='extern "C"'):
         warpheap.compile("__global__ void k() {}", architecture=90)["k"]
+
+
+def test_code_that_the_linker_cannot_read_is_a_compile_error():
+    with pytest.raises(warpheap.CompileError, match="does not link"):
+        warpheap._linking.link(b".version 99.0\n.target sm_90\n.address_size 64\n", 90)
 
 
 def test_a_gpu_with_no_machine_code_is_refused():

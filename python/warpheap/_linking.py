@@ -1,14 +1,18 @@
 """Links relocatable code with warpheap's, by nvJitLink."""
 
+import contextlib
 import ctypes
 from collections.abc import Sequence
 
+from cuda.bindings import nvjitlink
 from cuda.core import Linker, LinkerOptions, ObjectCode
 
 from . import _files, _native
 from ._errors import CompileError, Unsupported
 
 _ELF_MAGIC = b"\x7fELF"
+# From Blackwell on, nvJitLink 12 rejects CUDA 13's machine code, or passes it over for the PTX.
+_FIRST_TO_NEED_CUDA_13 = 100
 
 
 def require_machine_code(architecture: int | str) -> None:
@@ -19,6 +23,8 @@ def require_machine_code(architecture: int | str) -> None:
         raise Unsupported(
             f"this wheel has no code for sm_{number}: build one with `cargo xtask wheel --architectures {number}`"
         )
+    if number >= _FIRST_TO_NEED_CUDA_13 and nvjitlink.version()[0] < 13:
+        raise Unsupported(f"sm_{number} needs CUDA 13: install warpheap[cu13], and your framework's build for CUDA 13")
 
 
 def link(code: bytes, architecture: int | str, libraries: Sequence[str] = ()) -> bytes:
@@ -32,11 +38,9 @@ def link(code: bytes, architecture: int | str, libraries: Sequence[str] = ()) ->
         inputs.append(ObjectCode.from_fatbin(_files.malloc_code(), name="warpheap malloc"))
     if b"warpheap_" in code:
         inputs.append(ObjectCode.from_fatbin(_files.device_code(), name="warpheap"))
-    linker = Linker(*inputs, options=LinkerOptions(arch=f"sm_{architecture}"))
     try:
-        return bytes(linker.link("cubin").code)
+        with contextlib.closing(Linker(*inputs, options=LinkerOptions(arch=f"sm_{architecture}"))) as linker:
+            return bytes(linker.link("cubin").code)
     # cuda.core has no public class for these.
     except Exception as error:
         raise CompileError(f"the kernel does not link with warpheap: {error}") from error
-    finally:
-        linker.close()

@@ -4,6 +4,7 @@ use warpheap_device::internal::{Census, Geometry, Mailbox, Metadata};
 
 pub use crate::cuda::RowTable;
 pub use crate::cuda::Witness;
+pub use crate::cuda::driver_api as driver;
 pub use crate::growth::{Channel, Ledger, Mapper};
 pub use crate::later::later_refusals;
 use crate::report::{self, Extent};

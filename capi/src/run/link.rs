@@ -31,11 +31,11 @@ pub fn architectures() -> Result<Vec<u32>, Failure> {
     let (mut count, mut all) = (0, Vec::new());
     // SAFETY: the calls only store numbers.
     unsafe {
-        driver::cuDeviceGetCount(&mut count).result()?;
+        driver::cuDeviceGetCount(&mut count)?;
         for device in 0..count {
             let mut digits = [0; 2];
             for (digit, attribute) in digits.iter_mut().zip(COMPUTE_CAPABILITY) {
-                driver::cuDeviceGetAttribute(digit, attribute, device).result()?;
+                driver::cuDeviceGetAttribute(digit, attribute, device)?;
             }
             all.push((10 * digits[0] + digits[1]) as u32);
         }
@@ -89,14 +89,14 @@ fn in_a_context<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failu
     let (device, mut context, mut count) = (driver::current_device()? as _, ptr::null_mut(), 0);
     // SAFETY: the context is retained while it is current.
     unsafe {
-        driver::cuDevicePrimaryCtxRetain(&mut context, device).result()?;
-        driver::cuCtxPushCurrent_v2(context).result()?;
+        driver::cuDevicePrimaryCtxRetain(&mut context, device)?;
+        driver::cuCtxPushCurrent_v2(context)?;
         let result = work();
-        driver::cuCtxPopCurrent_v2(&mut context);
+        _ = driver::cuCtxPopCurrent_v2(&mut context);
         // With one GPU the program is about to need this very context, which is slow to make.
-        driver::cuDeviceGetCount(&mut count);
+        _ = driver::cuDeviceGetCount(&mut count);
         if count > 1 {
-            driver::cuDevicePrimaryCtxRelease_v2(device);
+            _ = driver::cuDevicePrimaryCtxRelease_v2(device);
         }
         result
     }
@@ -109,12 +109,12 @@ fn link(inputs: &[Image]) -> Result<Vec<u8>, Failure> {
     let (mut link, mut cubin, mut bytes) = (ptr::null_mut(), ptr::null(), 0);
     // SAFETY: the options and the log outlive the link, and the cubin is copied before it ends.
     let linked = unsafe {
-        driver::cuLinkCreate_v2(2, options.as_ptr(), values.as_mut_ptr(), &mut link).result()?;
+        driver::cuLinkCreate_v2(2, options.as_ptr(), values.as_mut_ptr(), &mut link)?;
         let added = inputs.iter().try_for_each(|input| add(link, input));
         let linked = added
-            .and_then(|()| driver::cuLinkComplete(link, &mut cubin, &mut bytes).result())
+            .and_then(|()| Ok(driver::cuLinkComplete(link, &mut cubin, &mut bytes)?))
             .map(|()| slice::from_raw_parts(cubin, bytes).to_vec());
-        driver::cuLinkDestroy(link);
+        _ = driver::cuLinkDestroy(link);
         linked
     };
     linked.map_err(|mut failure| {
@@ -150,5 +150,5 @@ unsafe fn add(link: Handle, input: &Image) -> Result<(), Failure> {
             registers.as_mut_ptr(),
         )
     }
-    .result()
+    .map_err(Failure::from)
 }

@@ -164,5 +164,5 @@ unsafe extern "C" fn locate(part: *const Part, address: &mut u64) -> *const c_ch
             _ => driver::cuModuleGetGlobal_v2(address, &mut 0, moved.handle, name),
         }
     };
-    found.text()
+    driver::text_of(found)
 }

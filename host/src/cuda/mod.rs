@@ -21,7 +21,7 @@ mod witness;
 
 pub use backing::Backing;
 pub use builder::HeapBuilder;
-pub use driver::{StreamHandle, look_up};
+pub use driver::{StreamHandle, api as driver_api, look_up};
 pub use heap::Heap;
 pub use limits::Limits;
 pub use ordered::Pending;

@@ -5,6 +5,7 @@
 
 #![allow(non_snake_case, reason = "the names are the driver's")]
 #![allow(clippy::too_many_arguments, reason = "so are the signatures")]
+#![allow(missing_docs, clippy::missing_safety_doc, reason = "and the contracts")]
 
 use std::error::Error as _;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -65,7 +66,7 @@ pub(in crate::cuda) fn failure(call: &'static str, status: u32) -> Error {
 /// Each function is looked up by itself, so an older driver fails only the calls that it lacks.
 macro_rules! functions {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
-        pub(super) unsafe fn $name($($argument: $type),*) -> Result<(), Error> {
+        pub unsafe fn $name($($argument: $type),*) -> Result<(), Error> {
             type Function = unsafe extern "system" fn($($type),*) -> c_uint;
             static FUNCTION: LazyLock<Result<Function, Error>> =
                 // SAFETY: the signature is that of cuda.h.
@@ -81,8 +82,10 @@ macro_rules! functions {
 
 functions! {
     cuInit(flags: c_uint);
+    cuGetErrorString(status: c_uint, text: *mut *const c_char);
     cuDeviceGetCount(count: *mut c_int);
     cuDeviceGet(device: *mut c_int, ordinal: c_int);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: c_int);
     cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     cuDevicePrimaryCtxRelease_v2(device: c_int);
     cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, is_active: *mut c_int);
@@ -139,10 +142,21 @@ functions! {
     cuModuleGetGlobal_v2(address: *mut u64, bytes: *mut usize, module: Handle, name: *const c_char);
     cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
     cuLibraryGetModule(module: *mut Handle, library: Handle);
+    cuLibraryGetGlobal(address: *mut u64, bytes: *mut usize, library: Handle, name: *const c_char);
+    cuFuncGetName(name: *mut *const c_char, function: Handle);
+    cuKernelGetName(name: *mut *const c_char, kernel: Handle);
     cuFuncGetAttribute(value: *mut c_int, attribute: c_uint, function: Handle);
     cuLaunchKernel(
         function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
         stream: Handle, arguments: *const *const c_void, extra: *const *const c_void
     );
+
+    cuLinkCreate_v2(count: c_uint, options: *const c_uint, values: *mut usize, link: *mut Handle);
+    cuLinkAddData_v2(
+        link: Handle, kind: c_uint, data: *const u8, bytes: usize, name: *const c_char,
+        count: c_uint, options: *const c_uint, values: *mut usize
+    );
+    cuLinkComplete(link: Handle, cubin: *mut *const u8, bytes: *mut usize);
+    cuLinkDestroy(link: Handle);
 }

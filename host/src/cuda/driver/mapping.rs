@@ -19,7 +19,7 @@ struct Location(c_uint, c_int);
 
 /// `CUmemAllocationProp`.
 #[repr(C)]
-pub(super) struct Properties {
+pub struct Properties {
     kind: c_uint,
     handle_types: c_uint,
     location: Location,
@@ -29,7 +29,7 @@ pub(super) struct Properties {
 
 /// `CUmemAccessDesc`.
 #[repr(C)]
-pub(super) struct Access(Location, c_uint);
+pub struct Access(Location, c_uint);
 
 fn properties(device: u32) -> Properties {
     Properties {

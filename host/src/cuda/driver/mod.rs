@@ -3,7 +3,7 @@
 //! Everything but [`Context`] acts on the calling thread's current context, and must be dropped
 //! with that context current. A drop ignores failure, which only a dead context gives.
 
-mod api;
+pub mod api;
 mod context;
 mod mapping;
 mod memory;

@@ -56,6 +56,11 @@ impl Program {
     }
 }
 
+pub fn recommended_size(recorder: &mut Recorder) -> u64 {
+    let report = recorder.recording().unwrap().report();
+    report.recommended_heap_size().unwrap()
+}
+
 /// The blocks that were served, in address order.
 pub fn allocate(heap: &SimHeap, count: u32, size: usize) -> Vec<*mut u8> {
     let blocks = RefCell::new(Vec::new());

@@ -9,7 +9,7 @@ use warpheap_host::{MIN_HEAP_BYTES, Options};
 use warpheap_report::Recorder;
 use warpheap_sim::SimHeap;
 
-use crate::program::{KIB, MIB, allocate, free};
+use crate::program::{KIB, MIB, allocate, free, recommended_size};
 
 /// One launch, on a table with a slot for each thread.
 struct Step {
@@ -141,8 +141,7 @@ impl Program {
         let refusals = self.run(heap, schedule, || {
             recorder.push("", &heap.snapshot()).unwrap()
         });
-        let report = recorder.recording().unwrap().report();
-        (refusals, report.recommended_heap_size().unwrap())
+        (refusals, recommended_size(&mut recorder))
     }
 }
 
@@ -222,12 +221,7 @@ fn a_guess_does_not_grow_with_the_rounds() {
             free(&heap, &blocks.concat());
             recorder.push("empty", &heap.snapshot()).unwrap();
         }
-        recorder
-            .recording()
-            .unwrap()
-            .report()
-            .recommended_heap_size()
-            .unwrap()
+        recommended_size(&mut recorder)
     };
     let once = guess(1, 256);
     assert!((3 * MIB..4 * MIB).contains(&once), "{once}");

@@ -11,7 +11,9 @@ use warpheap_kernels::Sizes;
 use warpheap_report::Recorder;
 use warpheap_sim::SimHeap;
 
-use crate::program::{KIB, MIB, Program, allocate, free, free_again, free_all_but_every};
+use crate::program::{
+    KIB, MIB, Program, allocate, free, free_again, free_all_but_every, recommended_size,
+};
 
 const THREADS: u32 = 4096;
 
@@ -31,12 +33,7 @@ fn recommended_by(mut runner: Runner, plan: Plan) -> u64 {
     runner.recorder = Some(Default::default());
     plan.run(&runner, || ()).unwrap();
     let mut recorder = runner.recorder.unwrap().into_inner();
-    recorder
-        .recording()
-        .unwrap()
-        .report()
-        .recommended_heap_size()
-        .unwrap()
+    recommended_size(&mut recorder)
 }
 
 fn refusals(plan: Plan, bytes: u64) -> u64 {
@@ -143,12 +140,8 @@ impl Ageing {
             free(&heap, &freed.collect::<Vec<_>>());
             recorder.push("freed", &heap.snapshot()).unwrap();
         }
-        let size = recorder
-            .recording()
-            .unwrap()
-            .report()
-            .recommended_heap_size();
-        (heap.snapshot().stats().failed_requests, size.unwrap())
+        let size = recommended_size(&mut recorder);
+        (heap.snapshot().stats().failed_requests, size)
     }
 }
 

@@ -11,7 +11,7 @@ from . import _files, _native
 from ._errors import CompileError, Unsupported
 
 _ELF_MAGIC = b"\x7fELF"
-# From Blackwell on, nvJitLink 12 rejects CUDA 13's machine code, or passes it over for the PTX.
+# From Blackwell on, nvJitLink 12 rejects CUDA 13's machine code, or silently compiles the PTX instead.
 _FIRST_TO_NEED_CUDA_13 = 100
 
 

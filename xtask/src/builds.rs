@@ -29,21 +29,17 @@ pub fn check(sh: &Shell) -> Result<()> {
     make(sh, &package, &real, &["linked"])?;
     cmd!(sh, "{real}/linked").run()?;
 
-    let found = format!("-DCMAKE_PREFIX_PATH={}", package.display());
-    let fetched = [
-        format!("-DFROM={}", sh.current_dir().display()),
-        format!("-DWARPHEAP_TARGET_DIR={}", target_dir(sh)?.display()),
-    ];
-    cmake(sh, &folder.join("found"), &[&found])?;
-    cmake(sh, &folder.join("alone"), &[&found, "-DCUDA_ALONE=ON"])?;
-    cmake(sh, &folder.join("fetched"), &[&fetched[0], &fetched[1]])?;
+    cmake_routes(sh, &package, &folder)?;
     require_flag_named(sh, &package, &folder)
 }
 
 /// Builds the programs for a GPU, and their `check`, in `folder`.
 pub fn for_gpu(sh: &Shell, package: &Path, folder: &Path) -> Result<()> {
     make(sh, package, folder, &[])?;
+    cmake_routes(sh, package, folder)?;
     cmd!(sh, "find {folder} ( -name *.o -o -type l ) -delete").run()?;
+    let scraps = "( -name CMakeFiles -o -name _deps ) -prune -exec rm -r {} +".split(' ');
+    cmd!(sh, "find {folder} {scraps...}").run()?;
     Ok(())
 }
 
@@ -67,6 +63,17 @@ fn make(sh: &Shell, package: &Path, folder: &Path, arguments: &[&str]) -> Result
     Ok(make.run()?)
 }
 
+fn cmake_routes(sh: &Shell, package: &Path, folder: &Path) -> Result<()> {
+    let found = format!("-DCMAKE_PREFIX_PATH={}", package.display());
+    let fetched = [
+        format!("-DFROM={}", sh.current_dir().display()),
+        format!("-DWARPHEAP_TARGET_DIR={}", target_dir(sh)?.display()),
+    ];
+    cmake(sh, &folder.join("found"), &[&found])?;
+    cmake(sh, &folder.join("alone"), &[&found, "-DCUDA_ALONE=ON"])?;
+    cmake(sh, &folder.join("fetched"), &[&fetched[0], &fetched[1]])
+}
+
 fn cmake(sh: &Shell, build: &Path, options: &[&str]) -> Result<()> {
     let jobs = jobs()?;
     cmd!(
@@ -77,7 +84,7 @@ fn cmake(sh: &Shell, build: &Path, options: &[&str]) -> Result<()> {
     cmd!(sh, "cmake --build {build} --parallel {jobs}").run()?;
     let starts = cmd!(
         sh,
-        "ctest --test-dir {build} -R starts --no-tests=error --output-on-failure"
+        "ctest --test-dir {build} --no-tests=error --output-on-failure"
     );
     Ok(starts.run()?)
 }

@@ -1,5 +1,5 @@
-# Builds unit.cu in each way that a CMake project might. `ctest` runs the results on a GPU, and
-# `ctest -R starts` needs only the driver's stub.
+# Builds unit.cu in each way that a CMake project might. `ctest` starts the results, which needs only
+# the driver's stub, and `check` runs their kernels on a GPU.
 #
 # FROM names a checkout to fetch, in place of a package to find. CUDA_ALONE leaves out C++.
 cmake_minimum_required(VERSION 3.24)
@@ -36,18 +36,15 @@ function(link_unit target entry visibility)
   set_target_properties(${target} PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
 endfunction()
 
-# A program that takes the remaining arguments as its steps.
 function(add_program name)
   add_executable(${name} main.cpp)
   # main.cpp refers to its units weakly.
   target_link_libraries(${name} PRIVATE -Wl,--no-as-needed ${CMAKE_DL_LIBS})
   add_test(NAME ${name}_starts COMMAND ${name})
-  add_test(NAME ${name}_allocates COMMAND ${name} ${ARGN})
   set_tests_properties(${name}_starts PROPERTIES FAIL_REGULAR_EXPRESSION ".")
 endfunction()
 
-set(alone a:take a:is-full a:give a:is-empty)
-add_program(by_itself ${alone})
+add_program(by_itself)
 link_unit(by_itself unit_a PRIVATE)
 if(FROM OR CUDA_ALONE)
   return()
@@ -56,23 +53,23 @@ endif()
 set(keep_a -Wl,--undefined=unit_a)
 add_library(static STATIC)
 link_unit(static unit_a PUBLIC)
-add_program(with_static ${alone})
+add_program(with_static)
 target_link_libraries(with_static PRIVATE static ${keep_a})
 
 add_library(resolved STATIC)
 link_unit(resolved unit_a PUBLIC)
 set_target_properties(resolved PROPERTIES CUDA_RESOLVE_DEVICE_SYMBOLS ON)
-add_program(with_resolved ${alone})
+add_program(with_resolved)
 target_link_libraries(with_resolved PRIVATE resolved ${keep_a})
 
 add_library(shared SHARED)
 link_unit(shared unit_b PUBLIC)
-add_program(with_shared b:init b:take b:is-full b:give)
+add_program(with_shared)
 target_link_libraries(with_shared PRIVATE shared)
-add_program(with_both a:take b:is-full b:give b:take a:give a:is-empty)
+add_program(with_both)
 target_link_libraries(with_both PRIVATE shared static ${keep_a})
 
-add_program(no_rdc a:init a:take a:give)
+add_program(no_rdc)
 link_unit(no_rdc unit_a PRIVATE)
 set_target_properties(no_rdc PROPERTIES CUDA_SEPARABLE_COMPILATION OFF)
 set_tests_properties(no_rdc_starts PROPERTIES FAIL_REGULAR_EXPRESSION "^$" PASS_REGULAR_EXPRESSION

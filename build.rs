@@ -8,7 +8,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let kernels = |allocator| {
             warpheap_build::Kernels::new(&folder)
                 .feature(allocator)
-                .max_registers(48)
+                .max_registers(32)
         };
         kernels("on-warpheap")
             .feature("stress-only")

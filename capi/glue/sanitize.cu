@@ -62,6 +62,10 @@ __device__ AllocResult warpheap_internal_alloc_fast_aligned(size_t size, size_t 
   return {allocate(size, align), 0, 0};
 }
 
+__device__ AllocResult warpheap_internal_await_refills(size_t, size_t, AllocResult result) {
+  return result;
+}
+
 __device__ void *warpheap_internal_alloc_slow(size_t size, size_t align, AllocResult) {
   return allocate(size, align);
 }

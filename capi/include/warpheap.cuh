@@ -291,6 +291,8 @@ namespace warpheap_internal {
 
 extern "C" {
 __device__ AllocResult warpheap_internal_alloc_fast_aligned(size_t size, size_t align);
+__device__ AllocResult warpheap_internal_await_refills(size_t size, size_t align,
+                                                       AllocResult result);
 __device__ void *warpheap_internal_alloc_slow(size_t size, size_t align, AllocResult result);
 __device__ void *warpheap_internal_refuse_alignment(size_t size, size_t align);
 __device__ void warpheap_internal_settle(FreeWork work);
@@ -298,6 +300,8 @@ __device__ void warpheap_internal_free_slow(void *block, FreeWork work);
 }
 
 __device__ __forceinline__ void *block_of(size_t size, size_t align, AllocResult result) {
+  if (!result.is_unfinished()) return result.first;
+  if (result.only_waits()) result = warpheap_internal_await_refills(size, align, result);
   return result.is_unfinished() ? warpheap_internal_alloc_slow(size, align, result) : result.first;
 }
 

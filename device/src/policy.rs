@@ -1,7 +1,8 @@
 //! Every threshold, with the work that it serves. None is needed for correctness.
 //!
 //! A name that ends in `_PART` is one part in so many of the heap's pages, unless it says of what.
-//! A figure in brackets is what a row of the yardstick loses without the mechanism, on an H100.
+//! A figure in brackets is what a row of the yardstick loses without the mechanism, on an H100 or
+//! an H200.
 
 // ---- A heap's dimensions ----
 
@@ -33,7 +34,7 @@ pub fn tail_shift(class_bits: u32, is_of_one_page: bool) -> u32 {
 
 // ---- Opening cursors: slabs for sizes that are in demand ----
 
-const OPENING_TICKET: u32 = 31;
+pub const OPENING_TICKET: u32 = 31;
 
 /// A cold cursor opens at this ticket, so that a rare size pins no slab in each shard
 /// [rise 2048: 51% for 94].
@@ -55,15 +56,22 @@ pub const FEW_CLASSES: u32 = 4;
 pub const VARIED_NARROWING: u32 = 3;
 
 const LARGE_LAUNCH_SCALE: u32 = 8;
+
+#[inline(always)]
+pub fn is_large_launch(launch_scale: u32) -> bool {
+    launch_scale >= LARGE_LAUNCH_SCALE
+}
+
 const SHARED_SLABS_PART: u32 = 8;
 const SMALL_LAUNCH_SLABS_PART: u32 = 256;
 
 /// Whether a class's shared cursor opens at its first request: if every class could hold such a slab.
-/// The rare sizes of a large burst then make no holes [1M × 16–4,096 B: 9 times as slow]. A launch of
-/// few warps would leave those slabs empty, so it may spend less [rise 512: twice as slow].
+/// The rare sizes of a large burst then make no holes [1M × 16–4,096 B: 9 times as slow]. A launch
+/// `is_busy` if it is large or lavish. Another would leave those slabs empty, so it may spend less
+/// [rise 512: twice as slow].
 #[inline(always)]
-pub fn is_slab_affordable(slab_pages: u32, classes: u32, pages: u32, launch_scale: u32) -> bool {
-    let budget = match launch_scale >= LARGE_LAUNCH_SCALE {
+pub fn is_slab_affordable(slab_pages: u32, classes: u32, pages: u32, is_busy: bool) -> bool {
+    let budget = match is_busy {
         true => pages / SHARED_SLABS_PART,
         false => pages / SMALL_LAUNCH_SLABS_PART,
     };
@@ -80,8 +88,21 @@ pub const FORESIGHT: u32 = 8;
 
 /// How far a big batch's slabs are lengthened, since each slab costs a retirement
 /// [1M × 4 KiB: 2.8 times as slow].
-pub const LONG_SLAB_SLOTS: u32 = 1024;
+pub const LONG_SLAB_SLOTS: u32 = 2048;
 pub const LONG_SLAB_PAGES: u32 = 16;
+
+/// A batch is replaced before it is dry only if its cursor has room for this many slabs, or the
+/// launch frees as it goes. What is left of its last slab is stranded until that retires
+/// [growing to 6 GiB of 16 B to 4 KiB: 1.21 times the live bytes for 1.13].
+pub const MARGIN_ROOM: u32 = 2;
+
+/// A shared cursor has the room of 2 to this power shards, unless a varied team refills it
+/// [one lane a warp, 1 KiB to 1 MiB: 3 times as slow]. Those would keep one open for every class
+/// [fill of many sizes: 40% slower].
+pub const SHARED_WIDENING: u32 = 5;
+
+/// Between two looks at a dry cursor. From 100 to 2,000 made no difference.
+pub const REFILL_NANOSECONDS: u32 = 500;
 
 /// Groups smaller than this, unless their team is varied, come from warps whose lanes diverged.
 /// Each wait for a refill may split such a warp further, so its batches double
@@ -164,6 +185,17 @@ pub fn sampling(pages: u32) -> u32 {
 /// Holes are counted in these parts of a page, so that most calls leave the count alone.
 pub const PARTS_OF_A_PAGE: u32 = 32;
 
+// ---- Lavish launches: they free as they go, on a heap with room to spare ----
+//
+// Their blocks of over a page get whole pages at the rover, and their smaller ones get slabs however
+// rare the size is [churn of 16 B to 1 MiB: 19 times as slow; of 64 KiB to 4 MiB: 14 times].
+
+/// The tail of such a slab may be 2^-3 of it, which keeps it within 8 pages.
+pub const LAVISH_TAIL_SHIFT: u32 = 3;
+
+/// The tries at the rover that each lane makes before its team looks at the heap again.
+pub const LAVISH_TURNS: u32 = 4;
+
 // ---- Choosing holes: tight packing under replacement ----
 
 /// A team that wants this part of a page takes new pages while holes are few.
@@ -171,6 +203,12 @@ pub const WORTHY_PART_OF_A_PAGE: u32 = 4;
 
 /// Pages that a team visits before it looks at the whole heap again [rise 64: 30% slower].
 pub const VISITS: u32 = 24;
+
+/// After so many such turns a team takes new pages if there are any. A lap of hints that are too
+/// high is long [churn of 16 B to 1 MiB: 5 times as slow in one run of six]. With many holes, fewer
+/// turns are quicker and pack worse [rise 256 with 4: 12% quicker, and 87.1% for 88.6].
+pub const TURNS_IN_FEW_HOLES: u32 = 2;
+pub const TURNS_IN_MANY_HOLES: u32 = 16;
 
 const SNUG_SIXTEENTHS: u32 = 6;
 
@@ -208,7 +246,7 @@ pub const LEFT_BEHIND_PART: u32 = 32;
 #[inline(always)]
 pub fn is_rewind_due(passed: u32, released_since: u32, used: u32, pages: u32) -> bool {
     if passed == pages {
-        released_since >= pages / 4 && used <= pages / 2
+        released_since >= pages / 4 && !must_fit_snugly(pages.saturating_sub(used), pages)
     } else {
         passed > pages / 64 && released_since >= passed - passed / 8
     }
@@ -217,8 +255,17 @@ pub fn is_rewind_due(passed: u32, released_since: u32, used: u32, pages: u32) ->
 /// A free run is not measured beyond this, unless a request is longer.
 pub const LONG_RUN_PAGES: u32 = 1024;
 
+/// The full words of the bitmap whose hints each lane lowers, when a lap has met one. It serves the
+/// first search of a large heap that a few long runs have filled.
+pub const FORGOTTEN_WORDS: u32 = 16;
+
 /// The words of the bitmap that each lane reads in one look for runs that fit well.
 pub const LOOK_WORDS: u32 = 16;
+
+/// With so many claims under way a lane reads only this many, so that teams see different runs
+/// [fill of many sizes: 20% slower]. Fewer claims must still fit well [rise 2048 with 8: 78% for 93].
+pub const CROWDED_CLAIMS: u32 = 256;
+pub const CROWDED_LOOK_WORDS: u32 = 1;
 
 /// Such looks by a team, and by a refill, before it tries elsewhere
 /// [rise 2048: 75% for 94; ragged 64: 3 times as slow].
@@ -245,7 +292,7 @@ pub fn most_searchers(pages: u32) -> u32 {
     pages.clamp(FEWEST_SEARCHERS, MOST_SEARCHERS)
 }
 
-/// Sleeps in the queue after which a team searches anyway.
+/// Sleeps in the queue, during which nobody left it, after which a team searches anyway.
 pub const QUEUE_WAITS: u32 = 64;
 
 /// About a third of the time that the teams `ahead` in the queue will need.
@@ -283,6 +330,9 @@ const FEWEST_JUMPS: u32 = 200;
 pub fn most_jumps(leaves: u32) -> u32 {
     (leaves / 32).clamp(FEWEST_JUMPS, 4096)
 }
+
+/// A jump that found only hints which were too high counts as so many, since a full heap has no others.
+pub const STALE_JUMPS: u32 = 16;
 
 /// A claim waits while those under way could take every free page [crowd of 4 KiB: 2.6 times as slow].
 /// So does one for much less than a page while there are this many, or each lane would get a page.
@@ -324,6 +374,13 @@ pub const FRAGMENTED_PATIENCE: u32 = 24;
 /// that they want more than there is.
 pub const UTMOST_PATIENCE: u32 = 128;
 
+/// It also ends after this many turns and this long with no lane served, while more teams wait than
+/// may search [`chaos`: launches of 80 ms for 35]. Either alone could pass on a heap that has room.
+pub const STARVED_TURNS: u32 = 32;
+pub const STARVED_MICROSECONDS: u32 = 4000;
+/// A search reads the clock from this turn on, which most never reach.
+pub const TIMED_TURN: u32 = 8;
+
 // ---- Moving bytes ----
 
 /// The largest block that `realloc` gives twice the size asked for, when it doubles.
@@ -336,6 +393,20 @@ pub const SHARED_GRAINS: usize = 256;
 
 /// The quarantine's blocks fill at most 2^-5 of the heap, beside the oldest.
 pub const QUARANTINE_SHIFT: u32 = 5;
+
+const EVICTING_CROWD: u32 = 256;
+const CROWDED_EVICTIONS: u32 = 64;
+
+/// The most blocks that a call takes out of the quarantine before it is refused, if it began among
+/// so many `searchers`. A crowd empties it many times over, and its last lane would do so once more,
+/// alone [launches of over 100 ms].
+#[inline(always)]
+pub fn most_evictions(searchers: u32) -> u32 {
+    match searchers >= EVICTING_CROWD {
+        true => CROWDED_EVICTIONS,
+        false => u32::MAX,
+    }
+}
 
 /// A freed block is poisoned for so many bytes from each end, and in as many more spread between.
 pub const POISON_BYTES: usize = 1024;
@@ -375,8 +446,16 @@ pub const SHORT_RUN_PAGES: u32 = 32;
 /// must not make the heap take the rest of the device.
 pub const SUMMED_RUN_PAGES: u32 = 2048;
 
-/// The words of new metadata that a team clears at a time: about 10 µs for a lone lane.
-pub const CLEARED_WORDS: u32 = 4096;
+const FEWEST_CLEARED_WORDS: u32 = 4096;
+const CLEARING_TICKETS: u32 = 128;
+
+/// How many of so many new `words` of metadata a team clears at a time, as a power of two. A crowd
+/// wants many tickets, and a lone lane few, since each costs it several round trips
+/// [one block of 6 GiB: 18% slower].
+#[inline(always)]
+pub fn clearing_shift(words: u32) -> u32 {
+    ((words / CLEARING_TICKETS) | FEWEST_CLEARED_WORDS).ilog2()
+}
 
 /// Pauses between a waiter's looks, so that a full GPU of them does not hold up the lock's holder.
 pub const WAITER_PAUSES: u32 = 3;

@@ -62,7 +62,7 @@ impl Kernels {
         Self {
             folder: folder.into(),
             architecture: 75,
-            max_registers: 64,
+            max_registers: registers::DEFAULT,
             features: Vec::new(),
             default_features: true,
             gpus: None,

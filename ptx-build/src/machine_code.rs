@@ -9,8 +9,8 @@ use warpheap_device::internal::KERNEL_LIST;
 
 use crate::error::{Error, OnPath};
 use crate::split::{Halves, split};
-use crate::stack;
 use crate::toolchain::{lock, path_in};
+use crate::{registers, stack};
 
 pub const GPUS_VARIABLE: &str = "WARPHEAP_GPUS";
 pub const TOOLKIT_VARIABLES: [&str; 2] = ["CUDA_PATH", "CUDA_HOME"];
@@ -80,8 +80,8 @@ impl Toolkit {
     }
 
     fn link(&self, module: &Module, halves: &Halves, arch: &str, to: &str) -> Result<(), Error> {
-        let registers = format!("-maxrregcount={}", module.max_registers);
-        let assemble = |name: &str, ptx: &str| {
+        let assemble = |name: &str, ptx: &str, registers: u32| {
+            let registers = format!("-maxrregcount={registers}");
             let (source, object) = (format!("{name}.ptx"), format!("{name}.cubin"));
             module.write(&source, ptx)?;
             self.run(
@@ -91,10 +91,11 @@ impl Toolkit {
             )
         };
         let version = self.run(module, "ptxas", ["--version"])?.stdout;
-        let key = crate::digest((&halves.library, arch, &registers, version));
+        let frugal = registers::for_allocator(module.max_registers);
+        let key = crate::digest((&halves.library, arch, frugal, version));
         let library = format!("allocator-{key}.cubin");
         if !module.work.join(&library).exists() {
-            assemble("allocator", &halves.library)?;
+            assemble("allocator", &halves.library, frugal)?;
             // Only a whole file gets this name.
             let (from, to) = (
                 module.work.join("allocator.cubin"),
@@ -105,12 +106,21 @@ impl Toolkit {
         let is_unsized = halves.kernels.contains(".callprototype");
         let lines = halves.kernels.split_inclusive('\n');
         let kernels = lines.filter(|line| !(is_unsized && line.starts_with(KERNEL_LIST)));
-        let log = assemble("kernels", &kernels.collect::<String>())?.stderr;
+        let log = assemble(
+            "kernels",
+            &kernels.collect::<String>(),
+            module.max_registers,
+        )?
+        .stderr;
         let mut arguments = vec![arch, "-o", to, "kernels.cubin", &library];
         if is_unsized {
             let bytes = stack::deepest(&halves.calls, &String::from_utf8_lossy(&log));
             let bytes = bytes.ok_or(Error::UnexpectedPtx("the size of any frame"))?;
-            assemble("stack", &stack::module_of_depth(&halves.header, bytes))?;
+            assemble(
+                "stack",
+                &stack::module_of_depth(&halves.header, bytes),
+                frugal,
+            )?;
             arguments.push("stack.cubin");
         }
         self.run(module, "nvlink", arguments).map(drop)

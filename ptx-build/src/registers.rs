@@ -10,6 +10,21 @@ pub const RANGE: RangeInclusive<u32> = 24..=255;
 /// With more than this, the allocator's slow path leaves its caller enough.
 const PLENTY: u32 = 128;
 
+/// The most with which a block of 1,024 threads launches.
+pub const DEFAULT: u32 = 64;
+
+/// The most with which a GPU holds all the threads that it can.
+const FULL_OCCUPANCY: u32 = 32;
+
+/// For the slow paths, when they are assembled apart. A kernel needs at least as many, so they take
+/// more only if the kernels' `limit` was raised, which shows that occupancy is not the aim.
+pub fn for_allocator(limit: u32) -> u32 {
+    match limit {
+        ..=DEFAULT => limit.min(FULL_OCCUPANCY),
+        _ => limit,
+    }
+}
+
 /// Puts `.maxnreg` between the parameters and the body of every kernel.
 pub fn limit(ptx: &str, registers: u32) -> Result<String, Error> {
     let mut limited = String::with_capacity(ptx.len());

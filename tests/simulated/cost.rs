@@ -1,8 +1,9 @@
 //! Work that must not be far dearer than an ordinary allocation, counted in accesses to metadata.
 
 use std::cell::Cell;
+use std::ptr::null_mut;
 
-use warpheap_sim::{Report, Schedule, SimHeap};
+use warpheap_sim::{Report, Schedule, SimHeap, Thread};
 
 use crate::oracle::{Dice, GIB, MIB, Shadow};
 
@@ -124,4 +125,42 @@ fn the_only_run_that_fits_is_found_while_others_free_and_search() {
         });
         assert!(is_served.get(), "seed {seed}");
     }
+}
+
+/// The accesses of a lone thread's `call`.
+fn accesses_of(heap: &SimHeap, call: impl Fn(Thread)) -> u64 {
+    let Report { counts, .. } = heap.launch(1, 0, call);
+    counts.loads + counts.stores + counts.updates
+}
+
+#[test]
+fn a_long_mixed_block_is_measured_without_reading_its_cells() {
+    let heap = SimHeap::new(512 * MIB);
+    for size in [30_000, 100_000, 900_000] {
+        let block = Cell::new(null_mut());
+        heap.launch(1, 0, |thread| block.set(thread.heap().allocate(size, 16)));
+        let cost = accesses_of(&heap, |thread| {
+            // SAFETY: the block is live.
+            assert_eq!(unsafe { thread.heap().usable_size(block.get()) }, size);
+        });
+        assert!(cost < 16, "{cost} accesses for {size} B");
+    }
+}
+
+#[test]
+fn only_a_launch_that_frees_as_it_goes_rounds_a_rare_size_up_to_pages() {
+    const SIZE: usize = 100_000;
+    let heap = SimHeap::new(512 * MIB);
+    let usable = |frees_first: bool| {
+        let usable = Cell::new(0);
+        // SAFETY: each block is this thread's.
+        heap.launch(1, 0, |thread| unsafe {
+            if frees_first {
+                thread.heap().free(thread.heap().allocate(SIZE, 16));
+            }
+            usable.set(thread.heap().usable_size(thread.heap().allocate(SIZE, 16)));
+        });
+        usable.get()
+    };
+    assert_eq!([false, true, false].map(usable), [SIZE, 128 << 10, SIZE]);
 }

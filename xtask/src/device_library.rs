@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 use crate::ptx;
 
 /// The most registers that the allocator may use. A kernel that calls it needs at least as many.
-pub const MAX_REGISTERS: u32 = 48;
+pub const MAX_REGISTERS: u32 = 32;
 
 /// ptxas takes `malloc` and `free` for system calls, and keeps values in R32 and up across them.
 pub const DROP_IN_REGISTERS: u32 = 32;

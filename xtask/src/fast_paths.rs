@@ -22,7 +22,10 @@ const FUNCTIONS: [Function; 2] = [
         parameter: "size_t",
         result: "AllocResult",
         first: "void *",
-        tests: &[("is_unfinished", AllocResult::UNFINISHED)],
+        tests: &[
+            ("is_unfinished", AllocResult::UNFINISHED),
+            ("only_waits", AllocResult::ONLY_WAITS),
+        ],
     },
     Function {
         name: "free_fast",

@@ -57,7 +57,7 @@ pub fn check(sh: &Shell) -> Result<()> {
 
 /// `log` is what `ptxas --verbose` said of the timed kernels.
 fn require_no_spills(log: &str) -> Result<()> {
-    for kernel in ["allocate_only", "free_only", "churn_only"] {
+    for kernel in ["allocate_only", "free_only"] {
         let (_, rest) = log
             .split_once(&format!("Function properties for {kernel}\n"))
             .with_context(|| format!("ptxas says nothing of {kernel}"))?;

@@ -24,6 +24,16 @@ extern "C" fn warpheap_internal_alloc_fast_aligned(size: usize, align: usize) ->
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn warpheap_internal_await_refills(
+    size: usize,
+    align: usize,
+    result: AllocResult,
+) -> AllocResult {
+    // SAFETY: the caller passes on what a fast path returned.
+    unsafe { Heap::new(Gpu).await_refills(size, align, result) }
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn warpheap_internal_alloc_slow(
     size: usize,
     align: usize,

@@ -28,11 +28,11 @@ unsafe extern "C" fn free(block: *mut u8) {
 
 #[inline(always)]
 fn allocate(size: usize, align: usize) -> *mut u8 {
-    let block = Heap::new(Gpu).allocate(size, align);
-    if block.is_null() && !Gpu.descriptor().is_attached() {
+    // First, since whatever is kept across a call takes a register that every caller must save.
+    if !Gpu.descriptor().is_attached() {
         stop::for_missing_heap();
     }
-    block
+    Heap::new(Gpu).allocate(size, align)
 }
 
 #[panic_handler]

@@ -11,7 +11,7 @@ pub const SLOW_PATHS: &[&str] = &[
 ];
 
 /// Functions that call nothing, and need about as many registers as an inlined fast path.
-pub const SMALL_PATHS: &[&str] = &["settle_outlined"];
+pub const SMALL_PATHS: &[&str] = &["await_refills_outlined", "settle_outlined"];
 
 /// What only the slow paths call. A module with these and without those has been misread.
 pub const LAYER_BELOW: &[&str] = &["find_room", "free_slow"];

@@ -30,7 +30,20 @@ impl<P: Platform> Heap<P> {
         if !is_power_of_two(align) {
             return self.refuse_alignment(size, align);
         }
-        let result = self.alloc_fast(size, align);
+        self.allocate_inlined(size, align)
+    }
+
+    #[inline(never)]
+    pub(crate) fn allocate_outlined(self, size: usize, align: usize) -> *mut u8 {
+        self.allocate_inlined(size, align)
+    }
+
+    #[inline(always)]
+    fn allocate_inlined(self, size: usize, align: usize) -> *mut u8 {
+        let mut result = self.alloc_fast(size, align);
+        if result.only_waits() {
+            result = self.await_refills_outlined(size, align, result);
+        }
         if result.unfinished().is_empty() {
             return result.block();
         }
@@ -38,13 +51,9 @@ impl<P: Platform> Heap<P> {
     }
 
     #[inline(never)]
-    pub(crate) fn allocate_outlined(self, size: usize, align: usize) -> *mut u8 {
-        let result = self.alloc_fast(size, align);
-        if result.unfinished().is_empty() {
-            return result.block();
-        }
-        // Nothing is kept across this call, which leaves the registers to this function's callers.
-        self.alloc_slow_outlined(size, align, result)
+    fn await_refills_outlined(self, size: usize, align: usize, result: AllocResult) -> AllocResult {
+        // SAFETY: each caller passes on its own result.
+        unsafe { self.await_refills(size, align, result) }
     }
 
     #[inline(never)]
@@ -57,6 +66,22 @@ impl<P: Platform> Heap<P> {
     #[inline(always)]
     pub fn alloc_fast(self, size: usize, align: usize) -> AllocResult {
         Allocator(self.0).alloc_fast(Request { size, align })
+    }
+
+    /// The first half again, for a `result` that has only to wait for other threads' refills. It
+    /// calls nothing, and so saves few registers.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Heap::alloc_slow`], which must follow if the new result is unfinished.
+    #[inline(always)]
+    pub unsafe fn await_refills(
+        self,
+        size: usize,
+        align: usize,
+        result: AllocResult,
+    ) -> AllocResult {
+        Allocator(self.0).await_refills(Request { size, align }, result)
     }
 
     /// The second half.

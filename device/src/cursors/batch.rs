@@ -22,6 +22,8 @@ pub(super) struct Demand {
 pub(super) struct Batch {
     pub shape: Shape,
     pub slabs: u32,
+    /// Whether it may be replaced before it is dry, which strands the rest of a slab.
+    pub may_have_margin: bool,
 }
 
 impl<P: Platform> Shard<P> {
@@ -45,19 +47,39 @@ impl<P: Platform> Shard<P> {
             lanes,
             is_varied,
         } = demand;
-        let (geometry, scale) = (self.geometry(), self.platform.launch_scale());
-        let shortest = geometry.shape(self.stride());
+        if !self.are_slabs_wise(stats, lanes) {
+            return None;
+        }
+        let (geometry, stride) = (self.geometry(), self.stride());
+        // Larger blocks of such a launch get pages to themselves.
+        let is_lavish = self.is_shared() && stats.is_lavish() && stride >> geometry.page_shift == 0;
+        let mut tail_shift = geometry.tail_shift(stride);
+        if is_lavish {
+            tail_shift = policy::LAVISH_TAIL_SHIFT;
+        }
+        let shortest = geometry.shape_within(stride, tail_shift);
+        let is_busy = is_lavish || policy::is_large_launch(self.platform.launch_scale());
         let suits_rare_sizes = stats.trusts_slabs()
-            && policy::is_slab_affordable(shortest.pages, geometry.classes, stats.pages(), scale);
-        if !self.are_slabs_wise(stats, lanes) || self.is_shared() && !suits_rare_sizes {
+            && policy::is_slab_affordable(shortest.pages, geometry.classes, stats.pages(), is_busy);
+        if self.is_shared() && !suits_rare_sizes {
             return None;
         }
         let mut slots = forecast(drawn.after(lanes), now, lanes);
-        if lanes < policy::NARROW_GROUP && !is_varied {
+        if is_lavish || lanes < policy::NARROW_GROUP && !is_varied {
             slots = slots.max(2 * drawn.limit());
         }
         let room = policy::batch_room(stats.free, stats.credit, lanes, is_varied);
-        Some(self.shape_batch(shortest, slots, room))
+        let sharers = match self.is_shared() && (is_lavish || !is_varied) {
+            true => geometry.shards >> policy::SHARED_WIDENING,
+            false => geometry.shards,
+        };
+        let room = room >> (sharers | 1).ilog2();
+        let (shape, slabs) = self.shape_batch(shortest, slots, room);
+        Some(Batch {
+            shape,
+            slabs,
+            may_have_margin: room >= policy::MARGIN_ROOM * shape.pages || stats.is_freeing,
+        })
     }
 
     /// New slabs are the quickest room, and are worth it until too much other room lies idle.
@@ -72,13 +94,13 @@ impl<P: Platform> Shard<P> {
             || has_holes && !stats.may_pass_over_holes())
     }
 
-    /// The shape and number of the slabs for about `slots` requests, in a shard's part of `room`.
+    /// The shape and number of the slabs for about `slots` requests, in at most `room` pages.
     /// A big batch gets longer slabs, since each slab costs a retirement.
     #[inline(always)]
-    fn shape_batch(self, mut shape: Shape, slots: u32, room: u32) -> Batch {
+    fn shape_batch(self, mut shape: Shape, slots: u32, room: u32) -> (Shape, u32) {
         let geometry = self.geometry();
         let quotient = |dividend, divisor| self.platform.small_quotient(dividend, divisor);
-        let pages = (room >> (geometry.shards | 1).ilog2()).min(policy::BATCH_PAGES);
+        let pages = room.min(policy::BATCH_PAGES);
         let slots = (slots + shape.slots - 1).min(1 << 16);
         let mut slabs = quotient(slots, shape.slots)
             .min(quotient(pages, shape.pages))
@@ -92,10 +114,7 @@ impl<P: Platform> Shard<P> {
         {
             (shape.pages, shape.slots, slabs) = (2 * shape.pages, 2 * shape.slots, slabs / 2);
         }
-        Batch {
-            shape,
-            slabs: slabs.min(Cursor::MOST_SLABS),
-        }
+        (shape, slabs.min(Cursor::MOST_SLABS))
     }
 }
 

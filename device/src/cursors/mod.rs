@@ -169,7 +169,13 @@ impl<P: Platform> Shard<P> {
     pub fn drain(self, only_with: Option<Page>) -> bool {
         let (geometry, mut cursor) = (self.geometry(), self.peek());
         let has_slab = |cursor: Cursor, head| cursor.has_slab(geometry, self.stride(), head);
-        while cursor.unclaimed() != 0 && only_with.is_none_or(|head| has_slab(cursor, head)) {
+        let is_wanted = |cursor: Cursor| match (only_with, cursor.unclaimed()) {
+            (Some(head), unclaimed) => unclaimed != 0 && has_slab(cursor, head),
+            // A dry cursor is closed too, so that it tells the tree when it has tickets again.
+            (None, 0) => cursor.limit() != 0 && !cursor.is_owed_a_refill(self.opening()),
+            (None, _) => true,
+        };
+        while is_wanted(cursor) {
             // If a refiller is on its way, it is the one to close the cursor.
             let drained = match cursor.is_owed_a_refill(self.opening()) {
                 true => cursor.after(cursor.unclaimed() + 1),

@@ -2,7 +2,7 @@
 
 use crate::layout::bits::Field;
 use crate::layout::{Geometry, Page, Slot};
-use crate::policy::{FEWEST_CLOSED_TICKETS, MOST_CLOSED_TICKETS};
+use crate::policy::{FEWEST_CLOSED_TICKETS, MOST_CLOSED_TICKETS, OPENING_TICKET};
 
 const FIRST: Field = Field::first(22);
 const SLABS: Field = FIRST.then(4);
@@ -56,6 +56,12 @@ impl Cursor {
     #[inline(always)]
     pub fn margin(self) -> u32 {
         self.limit() * MARGIN.get(self.0) / 16
+    }
+
+    /// Whether the ticket that brings a refill is surely gone, whether the cursor is cold or open.
+    #[inline(always)]
+    pub fn is_long_dry(self) -> bool {
+        !self.is_closed() & (self.ticket() > self.limit() + OPENING_TICKET)
     }
 
     /// The same cursor with that many sixteenths as its margin, or as near as may be.

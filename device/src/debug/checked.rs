@@ -4,12 +4,13 @@
 
 use super::marks::MarkedSlot;
 use super::quarantine::Quarantine;
-use crate::heap::{AllocResult, Allocator, Block, Request};
+use crate::heap::{AllocResult, Allocator, Block, Request, searchers};
 use crate::layout::{CELLS_A_WORD, GRAIN, Page};
 use crate::mailbox::{Faults, report_misuse_by};
 use crate::mixed::{Cells, Mixed};
 use crate::platform::team::{Solo, Team, Warp};
 use crate::platform::{LaneMask, Platform, Update};
+use crate::policy;
 use crate::slabs::{Entry, Slabs, State};
 
 #[derive(Clone, Copy)]
@@ -29,6 +30,7 @@ impl<P: Platform> Checked<P> {
     pub fn allocate(self, mut lanes: LaneMask, request: Request) -> *mut u8 {
         let (allocator, team) = (Allocator(self.0), Warp(self.0, lanes));
         let (mut block, mut is_flushed) = (core::ptr::null_mut::<u8>(), false);
+        let most_evictions = policy::most_evictions(searchers(self.0));
         loop {
             if block.is_null() {
                 let start = AllocResult::without_draw(lanes);
@@ -38,7 +40,7 @@ impl<P: Platform> Checked<P> {
             if lanes.is_empty() || is_flushed {
                 break;
             }
-            Quarantine(self.0).flush(|offset| self.evict(offset));
+            Quarantine(self.0).flush(most_evictions, |offset| self.evict(offset));
             // The next try's leader must see what each lane has freed.
             team.sync();
             is_flushed = true;

@@ -8,6 +8,9 @@ use crate::layout::{Geometry, bits, global};
 use crate::platform::{Platform, Update};
 use crate::policy::QUARANTINE_SHIFT;
 
+/// Places whose loads are in flight together.
+const AT_ONCE: u32 = 8;
+
 #[derive(Clone, Copy)]
 pub struct Quarantine<P>(pub P);
 
@@ -28,37 +31,51 @@ impl<P: Platform> Quarantine<P> {
         let ticket = Update::Add(taken.into());
         let first = self.0.fetch(global::QUARANTINE_TICKET, ticket, Relaxed) as u32;
         let last = first.wrapping_add(taken - 1);
-        // A large block leaves its other places empty. Most are already, so it looks first.
+        // A large block leaves its other places empty.
         let mut step = 0;
         while step + 1 < taken {
-            let place = |ahead: u32| first.wrapping_add((step + ahead).min(taken - 2));
-            let is_used = |ahead| self.0.load(geometry.quarantine(place(ahead)), Relaxed) != 0;
-            let mut used =
-                (0..8).fold(0_u32, |all, ahead| all | u32::from(is_used(ahead)) << ahead);
-            while used != 0 {
-                self.replace(place(used.trailing_zeros()), 0, &evict);
-                used &= used - 1;
-            }
-            step += 8;
+            self.empty(first.wrapping_add(step), taken - 1 - step, &evict);
+            step += AT_ONCE;
         }
         self.replace(last, offset + 1, &evict);
     }
 
-    /// Evicts as many blocks as had been admitted at its start. It may wait for another thread's
-    /// `admit` or eviction, which waits for nothing but a report to the host.
+    /// Evicts as many blocks as had been admitted at its start, or until the caller has taken
+    /// about `most`. It may wait for another thread's `admit` or eviction, which waits for nothing
+    /// but a report to the host.
     #[inline(always)]
-    pub fn flush(self, evict: impl Fn(u64)) {
+    pub fn flush(self, mut most: u32, evict: impl Fn(u64)) {
         let admitted = self.0.load(global::ADMITTED, Relaxed);
         let start = bits::scatter(self.0.seed());
         let mut step = 0u32;
         // Pairs with the fence in `replace`.
-        while self.0.load(global::EVICTED, Acquire) < admitted {
-            self.replace(start.wrapping_add(step), 0, &evict);
-            step = step.wrapping_add(1);
+        while self.0.load(global::EVICTED, Acquire) < admitted && most != 0 {
+            most = most.saturating_sub(self.empty(start.wrapping_add(step), AT_ONCE, &evict));
+            step = step.wrapping_add(AT_ONCE);
             if step & (self.geometry().quarantine_places() - 1) == 0 {
                 self.0.pause();
             }
         }
+    }
+
+    /// Empties up to [`AT_ONCE`] of `count` places. Most are empty already, so it looks first.
+    /// Returns how many were not.
+    #[inline(always)]
+    fn empty(self, first: u32, count: u32, evict: impl Fn(u64)) -> u32 {
+        let place = |ahead: u32| first.wrapping_add(ahead.min(count - 1));
+        let is_used = |ahead| {
+            self.0
+                .load(self.geometry().quarantine(place(ahead)), Relaxed)
+                != 0
+        };
+        let mut used =
+            (0..AT_ONCE).fold(0_u32, |all, ahead| all | u32::from(is_used(ahead)) << ahead);
+        let found = used.count_ones();
+        while used != 0 {
+            self.replace(place(used.trailing_zeros()), 0, &evict);
+            used &= used - 1;
+        }
+        found
     }
 
     #[inline(always)]

@@ -13,13 +13,20 @@ use crate::layout::{Word, global};
 use crate::pages::Pages;
 use crate::platform::team::{Team, Warp};
 use crate::platform::{CLEARED_AT_ONCE, Platform, Update};
-use crate::policy::CLEARED_WORDS;
+use crate::policy;
 
 const NO_TICKET: u32 = u32::MAX;
 
+/// The words that each ticket clears of a range, as a power of two.
+#[inline(always)]
+fn ticket_shift(words: &Range<u32>) -> u32 {
+    policy::clearing_shift(words.end - words.start)
+}
+
 #[inline(always)]
 fn tickets_for(words: &Range<u32>) -> u32 {
-    (words.end - words.start).div_ceil(CLEARED_WORDS)
+    let shift = ticket_shift(words);
+    (words.end - words.start + (1 << shift) - 1) >> shift
 }
 
 impl<P: Platform> Growth<P> {
@@ -78,12 +85,18 @@ impl<P: Platform> Growth<P> {
             None => (live, ticket),
             Some(later) => (cells, later),
         };
-        let start = words.start + ticket * CLEARED_WORDS;
+        let shift = ticket_shift(&words);
+        let start = words.start + (ticket << shift);
         let (mut word, end) = (
             start + CLEARED_AT_ONCE * team.rank(team.lanes()),
-            (start + CLEARED_WORDS).min(words.end),
+            (start + (1 << shift)).min(words.end),
         );
         let step = CLEARED_AT_ONCE * team.lanes().count();
+        // Unrolled, so that a lone lane spends its time on stores and not on its loop.
+        while word + 3 * step < end {
+            (0..4).for_each(|nth| self.0.clear(Word(word + nth * step)));
+            word += 4 * step;
+        }
         while word < end {
             self.0.clear(Word(word));
             word += step;

@@ -12,6 +12,8 @@ use crate::policy;
 /// together: nothing would rejoin a warp that split here.
 const UNFINISHED: Field = Field::first(32);
 const SHARD: Field = UNFINISHED.then(8);
+/// Every lane's cursor is dry, and another thread refills it.
+const ONLY_WAITS: Field = SHARD.then(1);
 
 /// How far the fast path got. Rust passes two words in registers, and three through memory.
 #[derive(Clone, Copy)]
@@ -25,6 +27,8 @@ pub struct AllocResult {
 impl AllocResult {
     /// The bits of the second word that are set if the slow path must follow.
     pub const UNFINISHED: u64 = UNFINISHED.mask();
+    /// Those that are set if it is enough to wait, and then to draw again.
+    pub const ONLY_WAITS: u64 = ONLY_WAITS.mask();
 
     /// For `lanes` that have drawn no ticket.
     #[inline(always)]
@@ -38,6 +42,11 @@ impl AllocResult {
     #[inline(always)]
     pub(crate) fn unfinished(self) -> LaneMask {
         LaneMask(UNFINISHED.get(self.progress))
+    }
+
+    #[inline(always)]
+    pub(crate) fn only_waits(self) -> bool {
+        ONLY_WAITS.is_set(self.progress)
     }
 
     /// Only if no lane is unfinished.
@@ -90,9 +99,12 @@ impl<P: Platform> Allocator<P> {
         }
         let drawn = Cursor(team.shuffle_wide(drawn.0, group.lowest()));
         if team.any(!drawn.after(rank).is_plain()) {
+            let only_waits = !team.any(!drawn.is_long_dry());
             return AllocResult {
                 value: drawn.0,
-                progress: UNFINISHED.of(lanes.0) | SHARD.of(index),
+                progress: UNFINISHED.of(lanes.0)
+                    | SHARD.of(index)
+                    | ONLY_WAITS.of(only_waits.into()),
             };
         }
         AllocResult {

@@ -1,31 +1,68 @@
 //! Slots from a cursor that is running dry, or may be opening.
 
 use super::alloc_fast::is_varied;
-use super::{AllocResult, Allocator, NO_CLASS, Request};
+use super::{AllocResult, Allocator, Request};
 use crate::cursors::{Cursor, Role, Shard};
 use crate::platform::team::{Team, Warp};
 use crate::platform::{LaneMask, Platform};
+use crate::policy;
 
 /// Where the slots on offer to a group come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Source {
     /// Tickets, which may bring a role.
     Draw,
-    /// The start of a batch that the leader has just made.
+    /// A batch that the leader must make, as the cursor is dry or soon will be.
     Refill,
+    EarlyRefill,
+    /// The start of that batch.
+    Batch,
     /// There are none until another thread has refilled the cursor.
     Wait,
+    /// There are none until the leader draws again.
+    Redraw,
     /// The cursor has none for this group.
     Nothing,
 }
 
 impl<P: Platform> Allocator<P> {
-    /// The lane's slot, or zero if its cursor has none. One lane acts for each class.
+    /// Repeats the fast path for as long as the whole team has only to wait for other threads'
+    /// refills. Most of a burst's unfinished calls end here.
+    #[inline(always)]
+    pub fn await_refills(self, request: Request, mut result: AllocResult) -> AllocResult {
+        let (team, limit) = (
+            Warp(self.0, result.unfinished()),
+            self.0.descriptor().class_limit,
+        );
+        while result.only_waits() {
+            let shard = Shard {
+                platform: self.0,
+                class: request.class(self.geometry(), limit).0,
+                index: result.draw().1,
+            };
+            let mut is_waiting = true;
+            while team.any(is_waiting) {
+                self.0.sleep(policy::REFILL_NANOSECONDS);
+                is_waiting = is_waiting && shard.is_being_refilled();
+            }
+            result = self.alloc_fast_with(team, team.lanes(), request, limit);
+        }
+        result
+    }
+
+    /// The lane's slot, or zero if its cursor has none. One lane acts for each class. Only a lane
+    /// that drew no ticket, or drew from a closed cursor, may decline to `take_part`.
     ///
     /// Each ticket's slot is made live before the team waits for anything, since a thread that
     /// dissolves the slab waits for that.
     #[inline(always)]
-    pub(super) fn alloc_in_slab(self, team: Warp<P>, request: Request, result: AllocResult) -> u64 {
+    pub(super) fn alloc_in_slab(
+        self,
+        team: Warp<P>,
+        request: Request,
+        result: AllocResult,
+        takes_part: bool,
+    ) -> u64 {
         let (class, stride) = request.class(self.geometry(), self.geometry().class_limit());
         let group = team.matching(class.0);
         let (rank, is_varied) = (team.rank(group), is_varied(team, team.rank(group)));
@@ -35,8 +72,7 @@ impl<P: Platform> Allocator<P> {
             class,
             index,
         };
-        let has_drawn = (class != NO_CLASS) & !self.0.descriptor().is_checked();
-        let mut wanted = if has_drawn { group.count() } else { 0 };
+        let mut wanted = if takes_part { group.count() } else { 0 };
         let (mut source, mut served, mut block) = (Source::Draw, 0, 0);
         while team.any(wanted != 0) {
             let granted = offer.unclaimed().min(wanted);
@@ -50,63 +86,78 @@ impl<P: Platform> Allocator<P> {
                 let address = self.make_live(team, holders, cursor, place, stride);
                 block = if has_ticket { address } else { block };
             }
-            if (rank == 0) & (wanted != 0) {
-                (source, offer) = next_offer(&mut shard, source, offer, wanted, is_varied);
+            let acts = (rank == 0) & (wanted != 0);
+            if acts {
+                (source, offer) = next_offer(&mut shard, source, offer, wanted);
+            }
+            let refills_for = match source {
+                Source::Refill => wanted - granted,
+                Source::EarlyRefill => wanted,
+                _ => 0,
+            };
+            if team.any(refills_for != 0) {
+                let made = shard.refill(team, offer, refills_for, is_varied);
+                (source, offer) = match (source, made) {
+                    _ if refills_for == 0 => (source, offer),
+                    (Source::Refill, Cursor::NONE) => (Source::Nothing, Cursor::NONE),
+                    (Source::Refill, batch) if !batch.is_cold() => (Source::Batch, batch),
+                    _ => (Source::Wait, Cursor::NONE),
+                };
             }
             offer = Cursor(team.shuffle_wide(offer.0, group.lowest()));
             (served, wanted) = (served + granted, wanted - granted);
             if !(team.ballot(source == Source::Nothing) & group).is_empty() {
                 wanted = 0;
             }
+            let is_waiting = acts & (wanted != 0) & (source == Source::Wait);
+            if team.ballot(acts & (wanted != 0)) == team.ballot(is_waiting)
+                && await_a_refill(team, shard, is_waiting)
+            {
+                source = Source::Redraw;
+            }
         }
         block
     }
 }
 
-/// What follows an `offer` to a group that `wanted` so many slots.
+/// Returns once the cursor of some lane that `is_waiting` is ready, and whether the caller's is.
+///
+/// It is a loop of its own, since a crowd that runs many instructions holds up the refiller.
+#[inline(always)]
+fn await_a_refill<P: Platform>(team: Warp<P>, shard: Shard<P>, is_waiting: bool) -> bool {
+    let mut is_ready = false;
+    while team.any(is_waiting) && !team.any(is_ready) {
+        team.0.sleep(policy::REFILL_NANOSECONDS);
+        is_ready = is_waiting && !shard.is_being_refilled();
+    }
+    is_ready
+}
+
+/// What follows an `offer` to a group that `wanted` so many slots. For a refill, the cursor is the
+/// one whose ticket brought that role.
 #[inline(always)]
 fn next_offer<P: Platform>(
     shard: &mut Shard<P>,
     source: Source,
     offer: Cursor,
     wanted: u32,
-    is_varied: bool,
 ) -> (Source, Cursor) {
     let granted = offer.unclaimed().min(wanted);
     let (rest, left) = (offer.after(granted), wanted - granted);
-    if source == Source::Draw {
-        let is_early = offer.starts_margin(wanted);
-        let role = match () {
-            () if is_early => Role::Refill,
-            () if left == 0 => Role::Leave,
-            () => shard.role(rest, left),
-        };
-        match role {
-            Role::Leave => return (Source::Nothing, Cursor::NONE),
-            Role::Wait => return (Source::Wait, Cursor::NONE),
-            Role::Share => {
-                *shard = shard.shared();
-                return (Source::Draw, shard.draw(left));
-            }
-            Role::Refill => {}
-        }
-        let (drawn, lanes) = if is_early {
-            (offer, wanted)
-        } else {
-            (rest, left)
-        };
-        return match shard.refill(drawn, lanes, is_varied) {
-            _ if is_early => (Source::Wait, Cursor::NONE),
-            Cursor::NONE => (Source::Nothing, Cursor::NONE),
-            cold if cold.is_cold() => (Source::Wait, Cursor::NONE),
-            batch => (Source::Refill, batch),
-        };
+    if source == Source::Draw && offer.starts_margin(wanted) {
+        return (Source::EarlyRefill, offer);
     }
     if left == 0 {
         return (Source::Nothing, Cursor::NONE);
     }
-    if source == Source::Wait && shard.is_being_refilled() {
-        shard.platform.pause();
+    if source == Source::Draw {
+        match shard.role(rest, left) {
+            Role::Leave => return (Source::Nothing, Cursor::NONE),
+            Role::Wait => return (Source::Wait, Cursor::NONE),
+            Role::Refill => return (Source::Refill, rest),
+            Role::Share => *shard = shard.shared(),
+        }
+    } else if source == Source::Wait && shard.is_being_refilled() {
         return (Source::Wait, Cursor::NONE);
     }
     (Source::Draw, shard.draw(left))

@@ -2,11 +2,13 @@
 
 use core::sync::atomic::Ordering::AcqRel;
 
+use super::effort::Effort;
 use super::queue::Place;
 use super::search::{Search, Step};
 use super::view::View;
-use super::{AllocResult, Allocator, Request};
+use super::{AllocResult, Allocator, NO_CLASS, Request};
 use crate::growth::{Growth, Outcome, Urgency};
+use crate::layout::GRAIN;
 use crate::platform::Platform;
 use crate::platform::team::{Team, Warp};
 use crate::policy;
@@ -18,14 +20,26 @@ impl<P: Platform> Allocator<P> {
     #[inline(always)]
     pub fn alloc_slow(self, request: Request, result: AllocResult, reports: bool) -> *mut u8 {
         let team = Warp(self.0, result.unfinished());
-        let mut block = self.alloc_in_slab(team, request, result);
+        let (class, stride) = request.class(self.geometry(), self.geometry().class_limit());
+        let has_drawn = (class != NO_CLASS) & !self.0.descriptor().is_checked();
+        let (drawn, mut view) = (result.draw().0, None);
+        let (is_closed, mut uses_cursor) = (has_drawn & drawn.is_closed(), has_drawn);
+        // On an aged heap, each launch would ask every cursor to open, and get the same answer.
+        if team.any(is_closed & !drawn.remembers(self.0.launch_id())) {
+            let seen = View::of(team, request, false);
+            uses_cursor &= !(is_closed && seen.has_idle_room_for(stride / GRAIN));
+            view = Some(seen);
+        }
+        let mut block = 0;
+        if team.any(uses_cursor) {
+            block = self.alloc_in_slab(team, request, result, uses_cursor);
+        }
         if team.any(block == 0) {
             // A cursor closes before the heap is full.
-            let has_closed =
-                (block == 0) & result.draw().0.is_closed() & request.has_slabs(self.geometry());
-            if !(team.any(has_closed) && self.is_plainly_full(team, request, block == 0)) {
+            let may_be_full = view.is_none() && team.any(is_closed & (block == 0));
+            if !(may_be_full && self.is_plainly_full(team, request, block == 0)) {
                 let place = Place::take(team);
-                block = self.find_room(team, request, block, &place);
+                block = self.find_room(team, request, block, &place, view);
                 place.leave();
             }
             let has_failed = (block == 0) & reports & !request.is_optional();
@@ -41,32 +55,54 @@ impl<P: Platform> Allocator<P> {
     ///
     /// Each turn serves a lane, moves a lap on, or finds another thread at work.
     #[inline(always)]
-    fn find_room(self, team: Warp<P>, request: Request, mut block: u64, place: &Place<P>) -> u64 {
+    fn find_room(
+        self,
+        team: Warp<P>,
+        request: Request,
+        mut block: u64,
+        place: &Place<P>,
+        mut first_view: Option<View>,
+    ) -> u64 {
         let (geometry, reclaim, growth) = (self.geometry(), Reclaim(self.0), Growth(self.0));
-        let size = request.size as u32;
-        let largest = team.max(request.size.min(1 << 31) as u32);
-        let is_varied = largest != team.min(size);
-        let blocks_a_page = geometry.page_bytes() as u32 >> (largest | 1).ilog2();
-        let (mut search, mut laps, mut waits) = (Search::new(), 0, 0);
+        let (mut search, mut effort) = (Search::new(), Effort::default());
         let (mut is_queued, mut is_denied) = (place.is_behind(), false);
         loop {
             let need = request.need(geometry).only_if(block == 0);
-            if !team.any(need.pages.length != 0) {
+            let unserved = team.ballot(need.pages.length != 0).count();
+            if unserved == 0 {
                 return block;
             }
-            let view = View::of(team, size, is_varied);
+            let view =
+                (first_view.take()).unwrap_or_else(|| View::of(team, request, place.is_behind()));
             let may_grow = growth.is_possible(view.pages()) & !is_denied;
-            let collisions =
-                search.collisions() + waits + u32::from(is_queued) * policy::EXHAUSTED_PATIENCE;
-            if !may_grow && view.is_hopeless_after(collisions, blocks_a_page) {
-                return block;
+            // A place behind others shows that the heap is busy, as a collision does.
+            let collisions = search.collisions()
+                + u32::from(is_queued) * policy::EXHAUSTED_PATIENCE
+                + u32::from(place.is_behind());
+            if !may_grow && collisions != 0 {
+                let largest = team.max(request.size.min(1 << 31) as u32);
+                let blocks_a_page = geometry.page_bytes() as u32 >> (largest | 1).ilog2();
+                if effort.is_in_vain(view, collisions, blocks_a_page)
+                    || effort.is_starved(team, view, place)
+                {
+                    return block;
+                }
             }
             if core::mem::take(&mut is_queued) && !may_grow {
                 place.wait();
                 continue;
             }
+            effort.count_turn(unserved);
 
-            let step = search.next_step(team, geometry, view, need, may_grow);
+            let need = need.in_whole_pages_if(view.is_lavish());
+            let step = search.next_step(
+                team,
+                geometry,
+                view,
+                need,
+                may_grow,
+                effort.turns_in_holes(),
+            );
             let urgency = step.urgency(view);
             if may_grow && (urgency != Urgency::Ahead || view.is_low()) {
                 let outcome = growth.for_team(team, view.pages(), need.pages, need.grains, urgency);
@@ -83,6 +119,7 @@ impl<P: Platform> Allocator<P> {
                 Step::Holes { may_lead } => {
                     // A crowd that is too large to search at once has no time to be choosy.
                     let is_snug = view.must_fit_snugly() && !place.is_behind();
+                    effort.count_turn_in_holes();
                     let fit = if is_snug { Fit::Snug } else { Fit::Any };
                     block |=
                         self.alloc_in_hole(team, need.grains, may_lead, fit, &mut search.holes);
@@ -102,18 +139,20 @@ impl<P: Platform> Allocator<P> {
                 Step::End { may_have_room } => {
                     // Room that is moving between two counts or trees shows in a second view.
                     self.0.fence(AcqRel);
-                    let later = View::of(team, size, is_varied);
+                    let later = View::of(team, request, false);
                     // A claim that has just ended may show in a view's claims, and not in its roots.
                     let has_claims = view.has_claims() | later.has_claims();
                     if may_have_room || !later.is_like(view) {
-                        laps += 1;
+                        if effort.count_lap() > policy::LAPS {
+                            return block;
+                        }
                     } else if has_claims && team.any(need.fits(view.free_pages())) {
-                        waits += 1;
+                        let waits = effort.count_wait();
+                        if waits > policy::MOST_WAITS {
+                            return block;
+                        }
                         self.0.back_off(waits);
                     } else {
-                        return block;
-                    }
-                    if laps > policy::LAPS || waits > policy::MOST_WAITS {
                         return block;
                     }
                     search.forget_laps();

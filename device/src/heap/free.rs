@@ -137,7 +137,7 @@ impl<P: Platform> Allocator<P> {
             let (slabs, head) = (Slabs(self.0), Page(HEAD.get(work.tasks)));
             let (before, slots) = (State(work.before), SETTLE.get(work.tasks));
             slabs.settle(head, before, slots);
-            if before.freed() == 0 && !before.is_large() {
+            if before.freed() == 0 {
                 Pages(self.0).note_free();
             }
             let after = before.after_freeing(slots);

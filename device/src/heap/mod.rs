@@ -9,6 +9,7 @@ mod alloc_mixed;
 mod alloc_slab;
 mod alloc_slow;
 mod block;
+mod effort;
 mod free;
 mod out_of_memory;
 mod queue;
@@ -20,6 +21,7 @@ mod view;
 pub use alloc_fast::AllocResult;
 pub use block::Block;
 pub use free::FreeWork;
+pub use queue::searchers;
 pub use request::{NO_CLASS, Request};
 
 use crate::layout::{Geometry, Page};

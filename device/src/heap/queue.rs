@@ -16,6 +16,12 @@ const PRESENT: Field = Field::first(32);
 /// Those that have ever left. On top, so that it wraps without harm.
 const GONE: Field = PRESENT.then(32);
 
+/// The teams that search for room, or wait to.
+#[inline(always)]
+pub fn searchers(platform: impl Platform) -> u32 {
+    PRESENT.get(platform.load(global::QUEUE, Relaxed))
+}
+
 /// A team's place in the queue.
 pub(super) struct Place<P> {
     team: Warp<P>,
@@ -49,19 +55,26 @@ impl<P: Platform> Place<P> {
         self.ahead != 0
     }
 
-    /// Returns once enough teams have left, or it has waited so long that they must be slow.
+    /// Whether there are too many others now.
+    #[inline(always)]
+    pub fn is_crowded(&self) -> bool {
+        let platform = self.team.0;
+        let most = policy::most_searchers(platform.descriptor().geometry.pages);
+        self.team.by_leader(|| searchers(platform)) > most
+    }
+
+    /// Returns once enough teams have left, or none has for so long that they must be held up.
     #[inline(always)]
     pub fn wait(&self) {
-        let (platform, mut ahead) = (self.team.0, self.ahead);
-        for _ in 0..policy::QUEUE_WAITS {
-            if ahead == 0 {
-                break;
-            }
+        let (platform, mut ahead, mut stalls) = (self.team.0, self.ahead, 0);
+        while ahead != 0 && stalls < policy::QUEUE_WAITS {
             platform.sleep(policy::queue_nanoseconds(ahead));
-            ahead = self.team.by_leader(|| {
+            let now = self.team.by_leader(|| {
                 let gone = GONE.get(platform.load(global::QUEUE, Relaxed));
                 (self.due.wrapping_sub(gone) as i32).max(0) as u32
             });
+            stalls += u32::from(now >= ahead);
+            ahead = ahead.min(now);
         }
     }
 

@@ -39,6 +39,15 @@ impl Need {
         }
     }
 
+    /// The same, but a block of over a page has its pages to itself, which is quicker.
+    #[inline(always)]
+    pub fn in_whole_pages_if(self, condition: bool) -> Self {
+        Self {
+            is_mixed: self.is_mixed & !(condition & (self.pages.length > 1)),
+            ..self
+        }
+    }
+
     /// Whether it needs pages, and no more than these.
     #[inline(always)]
     pub fn fits(self, pages: u32) -> bool {
@@ -82,11 +91,6 @@ impl Request {
         let (class, stride) = geometry.classify((last_byte as u32).wrapping_add(1));
         let has_slabs = (last_byte < limit as usize) & !geometry.is_whole_pages(stride);
         (if has_slabs { class } else { NO_CLASS }, stride)
-    }
-
-    #[inline(always)]
-    pub fn has_slabs(self, geometry: Geometry) -> bool {
-        self.class(geometry, geometry.class_limit()).0 != NO_CLASS
     }
 
     #[inline(always)]

@@ -109,6 +109,7 @@ impl Search {
         view: View,
         need: Need,
         may_grow: bool,
+        turns_in_holes: u32,
     ) -> Step {
         let runs = self.runs.as_ref().map(|placement| &placement.sweep);
         let run_key = runs.map_or(Key::of(need.pages.length), |sweep| {
@@ -147,8 +148,16 @@ impl Search {
         let is_worthy =
             team.sum(need.grains.length) >= geometry.page_grains() / policy::WORTHY_PART_OF_A_PAGE;
         let prefers_new_pages = match view.has_idle_holes() {
-            true => collisions >= policy::HOPELESS_COLLISIONS,
-            false => is_crowded | is_worthy,
+            true => {
+                collisions >= policy::HOPELESS_COLLISIONS
+                    || turns_in_holes >= policy::TURNS_IN_MANY_HOLES
+            }
+            false => {
+                is_crowded
+                    | is_worthy
+                    | view.is_lavish()
+                    | (turns_in_holes >= policy::TURNS_IN_FEW_HOLES)
+            }
         };
         match () {
             () if can_drain & is_starved => Step::Drain,

@@ -1,21 +1,24 @@
 //! What a team that searches for room knows of the whole heap.
 
+use super::Request;
 use crate::growth::Growth;
+use crate::layout::Tree;
 use crate::layout::bits::Field;
 use crate::pages::{Pages, Patience};
 use crate::platform::Platform;
 use crate::platform::team::{Team, Warp};
 use crate::policy;
-use crate::summary::Roots;
+use crate::summary::{Key, Roots};
 
 const FREE: Field = Field::first(23);
 const PAGES: Field = FREE.then(23);
 /// The low bits of the pages ever released.
-const RELEASED: Field = PAGES.then(10);
+const RELEASED: Field = PAGES.then(9);
 const IDLE_HOLES: Field = RELEASED.then(1);
 const IDLE_SLABS: Field = IDLE_HOLES.then(1);
 const CHURNING: Field = IDLE_SLABS.then(1);
-const CLAIMING: Field = CHURNING.then(1);
+const LAVISH: Field = CHURNING.then(1);
+const CLAIMING: Field = LAVISH.then(1);
 const LOW: Field = CLAIMING.then(1);
 const SNUG: Field = LOW.then(1);
 const FRAGMENTED: Field = SNUG.then(1);
@@ -29,12 +32,13 @@ pub(super) struct View {
 }
 
 impl View {
-    /// For a team whose leader asks for `size`, and whose other lanes differ if it `is_varied`.
     #[inline(always)]
-    pub fn of<P: Platform>(team: Warp<P>, size: u32, is_varied: bool) -> Self {
+    pub fn of<P: Platform>(team: Warp<P>, request: Request, is_behind: bool) -> Self {
+        let size = request.size as u32;
+        let is_varied = team.max(size) != team.min(size);
         let mut view = Self::default();
         if team.lane() == team.leader() {
-            view = Self::read(team.0, size, is_varied);
+            view = Self::read(team.0, size, is_varied, is_behind);
         }
         Self {
             roots: Roots(team.shuffle_wide(view.roots.0, team.leader())),
@@ -42,10 +46,13 @@ impl View {
         }
     }
 
+    /// For a team whose leader asks for `size`, and whose other lanes differ if it `is_varied`.
     #[inline(never)]
-    fn read<P: Platform>(platform: P, size: u32, is_varied: bool) -> Self {
+    fn read<P: Platform>(platform: P, size: u32, is_varied: bool, is_behind: bool) -> Self {
         let (refused, stats) = (Pages(platform).refused(size), Pages(platform).stats());
-        let patience = stats.patience(refused, is_varied);
+        let patience = stats.patience(refused, is_varied, is_behind);
+        // Checked and counted heaps work out a block's size from its request.
+        let is_lavish = stats.is_lavish() && platform.descriptor().is_plain();
         Self {
             roots: stats.roots,
             counts: FREE.of(stats.free)
@@ -54,6 +61,7 @@ impl View {
                 | IDLE_HOLES.of(stats.has_idle_holes().into())
                 | IDLE_SLABS.of(stats.has_idle_slabs().into())
                 | CHURNING.of(stats.may_pass_over_holes().into())
+                | LAVISH.of(is_lavish.into())
                 | CLAIMING.of((stats.rover.claims() != 0).into())
                 | LOW.of(Growth(platform).is_low(stats).into())
                 | SNUG.of(policy::must_fit_snugly(stats.room(), stats.pages()).into())
@@ -89,6 +97,19 @@ impl View {
         CHURNING.is_set(self.counts)
     }
 
+    /// Whether it may spend room on speed.
+    #[inline(always)]
+    pub fn is_lavish(self) -> bool {
+        LAVISH.is_set(self.counts)
+    }
+
+    /// Whether a block of so many `grains` should use idle room, and no new slab.
+    #[inline(always)]
+    pub fn has_idle_room_for(self, grains: u32) -> bool {
+        let has_holes = self.has_idle_holes() && self.roots.admit(Tree::Holes, Key::of(grains));
+        self.has_idle_slabs() || has_holes && !self.is_churning()
+    }
+
     /// Whether a claim is under way, which may give pages back.
     #[inline(always)]
     pub fn has_claims(self) -> bool {
@@ -106,15 +127,19 @@ impl View {
         SNUG.is_set(self.counts)
     }
 
-    /// Whether a team should settle for null, after other threads were in its way so often. Its
-    /// longest request would fill a page with so many `blocks_a_page`.
     #[inline(always)]
-    pub fn is_hopeless_after(self, collisions: u32, blocks_a_page: u32) -> bool {
-        let is_outnumbered = self.free_pages() < self.pages() / policy::FRAGMENTED_PART
-            && collisions >= policy::UTMOST_PATIENCE * blocks_a_page.max(1);
-        is_outnumbered
-            || EXHAUSTED.is_set(self.counts) && collisions >= policy::EXHAUSTED_PATIENCE
-            || FRAGMENTED.is_set(self.counts) && collisions >= policy::FRAGMENTED_PATIENCE
+    pub fn has_few_free_pages(self) -> bool {
+        self.free_pages() < self.pages() / policy::FRAGMENTED_PART
+    }
+
+    /// The setbacks that a team should put up with, if there is a limit.
+    #[inline(always)]
+    pub fn patience(self) -> Option<u32> {
+        match () {
+            () if EXHAUSTED.is_set(self.counts) => Some(policy::EXHAUSTED_PATIENCE),
+            () if FRAGMENTED.is_set(self.counts) => Some(policy::FRAGMENTED_PATIENCE),
+            () => None,
+        }
     }
 
     /// Whether no room came, went or moved between two views.

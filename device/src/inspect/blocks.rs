@@ -108,7 +108,7 @@ impl<W: Readable> Metadata<'_, W> {
             while self.cells(page, 0) != Cells::WHOLE_PAGE {
                 let cells = self.cells(page, grain);
                 let others = !cells.continuations() << (31 - grain % CELLS_A_WORD);
-                if others != 0 {
+                if others != 0 && cells.goes_on_for() == 0 {
                     let start = grain - others.leading_zeros();
                     return cells
                         .starts_at(start)

@@ -66,10 +66,21 @@ impl Geometry {
     /// The fewest pages, never more than 63, whose tail is small beside a class's own rounding.
     #[inline(always)]
     pub fn shape(self, stride: u32) -> Shape {
+        self.shape_within(stride, self.tail_shift(stride))
+    }
+
+    #[inline(always)]
+    pub(crate) fn tail_shift(self, stride: u32) -> u32 {
+        policy::tail_shift(self.class_bits, stride >> self.page_shift == 1)
+    }
+
+    /// The fewest pages of which the tail is at most 2^-`tail_shift`.
+    #[inline(always)]
+    pub(crate) fn shape_within(self, stride: u32, tail_shift: u32) -> Shape {
         let page = 1 << self.page_shift;
         let step = page % stride.max(1);
         let (mut pages, mut tail) = (1, step);
-        while tail << policy::tail_shift(self.class_bits, stride / page == 1) > pages * page {
+        while tail << tail_shift > pages * page {
             pages += 1;
             tail += step;
             if tail >= stride {

@@ -73,6 +73,12 @@ impl Descriptor {
         self.geometry.pages != 0
     }
 
+    /// Neither checked nor counted.
+    #[inline(always)]
+    pub(crate) fn is_plain(self) -> bool {
+        self.class_limit != 0
+    }
+
     #[inline(always)]
     pub fn is_checked(self) -> bool {
         self.options.contains(Options::CHECKED)

@@ -10,6 +10,9 @@
 use crate::layout::CELLS_A_WORD;
 use crate::layout::bits::few_ones;
 
+/// Blocks in quarantine are longer than a grain, so none start at both of these cells.
+const IMPOSSIBLE: u32 = 0b0110;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cells(pub u64);
 
@@ -18,6 +21,27 @@ impl Cells {
     ///
     /// It reads as a block that goes on, and then 31 of one grain in quarantine, which cannot be.
     pub const WHOLE_PAGE: Self = Self::new(!1, u32::MAX);
+
+    /// A word that lies wholly inside a block, which goes on for at least `grains` from the word's
+    /// start. It spares a free the reading of those, and cannot be either.
+    #[inline(always)]
+    pub fn going_on_for(grains: u32) -> Self {
+        Self::new((grains / CELLS_A_WORD) << 4 | IMPOSSIBLE, u32::MAX)
+    }
+
+    /// The whole words' grains in such a word, or zero.
+    #[inline(always)]
+    pub fn goes_on_for(self) -> u32 {
+        match self.0 as u32 % 16 == IMPOSSIBLE && self.is_special() {
+            true => (self.0 as u32 >> 4) * CELLS_A_WORD,
+            false => 0,
+        }
+    }
+
+    #[inline(always)]
+    fn is_special(self) -> bool {
+        (self.0 >> 32) as u32 & self.0 as u32 & IMPOSSIBLE == IMPOSSIBLE
+    }
 
     #[inline(always)]
     const fn new(starts: u32, goes_on: u32) -> Self {
@@ -30,6 +54,12 @@ impl Cells {
         debug_assert!(count != 0 && grain % CELLS_A_WORD + count <= CELLS_A_WORD);
         let (all, start) = (few_ones(count), u32::from(is_start));
         Self(Self::new(start, all ^ start).0 << (grain % CELLS_A_WORD))
+    }
+
+    /// The cells of blocks that have these `starts`, and together cover those that are `used`.
+    #[inline(always)]
+    pub fn of_blocks(starts: u32, used: u32) -> Self {
+        Self::new(starts, used ^ starts)
     }
 
     /// What to OR into a block's first cell when it goes into quarantine.
@@ -46,14 +76,11 @@ impl Cells {
 
     #[inline(always)]
     pub fn starts(self) -> u32 {
-        if self == Self::WHOLE_PAGE {
-            0
-        } else {
-            self.0 as u32
-        }
+        if self.is_special() { 0 } else { self.0 as u32 }
     }
 
-    /// The cells that belong to the same block as the one before.
+    /// The cells that belong to the same block as the one before. Of a word that stands for more,
+    /// only the first.
     #[inline(always)]
     pub fn continuations(self) -> u32 {
         (self.0 >> 32) as u32 & !(self.0 as u32)
@@ -115,6 +142,7 @@ pub fn end_of_block(
         match last.continuations().trailing_ones() {
             0 => break,
             _ if last == Cells::WHOLE_PAGE => end += page_grains,
+            _ if last.goes_on_for() != 0 => end += last.goes_on_for(),
             more => end += more,
         }
     }

@@ -2,6 +2,7 @@
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
+use super::extent::PageSet;
 use super::{Cells, Extent, Mixed, end_of_block};
 use crate::layout::Page;
 use crate::layout::bits::minus;
@@ -9,10 +10,11 @@ use crate::pages::{Pages, Run};
 use crate::platform::team::{Team, Warp};
 use crate::platform::{Platform, Update};
 use crate::slabs::{Entry, Slabs};
+use crate::summary::Key;
 
 impl<P: Platform> Mixed<P> {
-    /// The block that starts at a grain of a mixed page, or [`Extent::NONE`]. It loads a word for
-    /// each 32 grains, and only one for a page that the block covers.
+    /// The block that starts at a grain of a mixed page, or [`Extent::NONE`]. It takes up to three
+    /// round trips, and more for a block that has grown or that starts in its page's last words.
     #[inline(always)]
     pub fn block_at(self, page: Page, start: u32) -> Extent {
         let first = self.cells(page, start);
@@ -33,65 +35,86 @@ impl<P: Platform> Mixed<P> {
     #[inline(always)]
     pub fn free(self, team: Warp<P>, block: Extent) -> bool {
         let geometry = self.geometry();
-        let (mut is_owner, mut whole_pages) = (true, 0_u32);
-        block.each_part(geometry, |part, is_first| {
-            let first = geometry.cells(part.page, part.start);
-            // A block that grew may cover a page that is still mixed.
-            if is_owner
-                && part.grains == geometry.page_grains()
-                && self.cells(part.page, 0) == Cells::WHOLE_PAGE
-            {
-                whole_pages |= 1 << (part.page.0 - block.page.0);
-                return self.0.post(first, Update::And(0));
+        let clear = |cells: Cells| Update::And(!cells.mask());
+        let is_owner = block.grains != 0 && {
+            let first = geometry.cells(block.page, block.start);
+            Cells(self.0.fetch(first, clear(block.first_word(true)), Relaxed))
+                .starts_at(block.start)
+        };
+        let owned = if is_owner { block } else { Extent::NONE };
+        let whole = self.whole_pages(owned);
+        let mut mixed = owned.pages_but(geometry, whole);
+        for nth in mixed {
+            let rest = owned.rest_from(geometry, nth);
+            if nth != 0 {
+                self.0
+                    .post(geometry.cells(rest.page, 0), clear(rest.first_word(false)));
             }
-            let clear = |cells: Cells| Update::And(!cells.mask());
-            if is_first {
-                let old = self.0.fetch(first, clear(part.first_word(true)), Relaxed);
-                is_owner = Cells(old).starts_at(part.start);
-            } else if is_owner {
-                self.0.post(first, clear(part.first_word(false)));
-            }
-            if is_owner {
-                part.each_later_word(geometry, |word, cells| self.0.post(word, clear(cells)));
-            }
-        });
+            rest.each_later_word(geometry, |word, cells| self.0.post(word, clear(cells)));
+        }
+        for nth in whole {
+            self.0
+                .post(geometry.cells(Page(owned.page.0 + nth), 0), Update::And(0));
+        }
         // Every cell is clear before any of the pages can be released and used again.
         self.0.fence(Release);
-        let mut rest = if is_owner { block } else { Extent::NONE };
-        while team.any(rest.grains != 0) {
-            let mut part;
-            (part, rest) = rest.split(geometry);
-            let whole =
-                (whole_pages >> (part.page.0.wrapping_sub(block.page.0) % 32)).trailing_ones();
-            if part.grains != 0 && whole != 0 {
-                Pages(self.0).release(Run {
-                    first: part.page,
-                    pages: whole,
-                });
-                rest.page.0 += whole - 1;
-                rest.grains -= (whole - 1) * geometry.page_grains();
-                part.grains = 0;
-            }
-            self.vacate(team, part);
+        self.release_whole_pages(owned.page, whole);
+        while team.any(mixed.0 != 0) {
+            let rest = mixed
+                .next()
+                .map_or(Extent::NONE, |nth| owned.rest_from(geometry, nth));
+            self.vacate(team, rest.page, rest.grains_in_page(geometry));
         }
-        is_owner
+        is_owner || block.grains == 0
     }
 
-    /// Counts the lanes' cleared parts out of their pages. One lane announces each page.
+    /// The pages that a block has to itself. One that grew may also cover a page that is mixed.
     #[inline(always)]
-    fn vacate(self, team: Warp<P>, part: Extent) {
-        let (mut page, mut entry) = (u32::MAX, Entry(0));
-        if part.grains != 0 {
-            let less = Update::Add(minus(Entry::using(part.grains)));
-            (page, entry) = (part.page.0, self.update_entry(part.page, less));
+    fn whole_pages(self, block: Extent) -> PageSet {
+        let (geometry, mut whole) = (self.geometry(), 0);
+        let mut covered = block.covered(geometry, true).0;
+        while covered != 0 {
+            let nth = covered.trailing_zeros();
+            // Four loads in flight cost one round trip.
+            let [a, b, c, d] = [0, 1, 2, 3].map(|ahead| {
+                let first = geometry.cells(Page(block.page.0 + nth + ahead), 0);
+                self.0.load_if(covered >> nth >> ahead & 1 != 0, first)
+            });
+            let bit = |word| u32::from(Cells(word) == Cells::WHOLE_PAGE);
+            whole |= (bit(a) | bit(b) << 1 | bit(c) << 2 | bit(d) << 3) << nth;
+            covered &= !(0b1111 << nth);
         }
-        let group = team.matching(page);
+        PageSet(whole)
+    }
+
+    #[inline(always)]
+    fn release_whole_pages(self, first: Page, PageSet(mut whole): PageSet) {
+        while whole != 0 {
+            let nth = whole.trailing_zeros();
+            let pages = (whole >> nth).trailing_ones();
+            Pages(self.0).release(Run {
+                first: Page(first.0 + nth),
+                pages,
+            });
+            whole &= u32::MAX << (nth + pages);
+        }
+    }
+
+    /// Counts the lanes' cleared `grains` out of their pages. One lane announces each page.
+    #[inline(always)]
+    fn vacate(self, team: Warp<P>, page: Page, grains: u32) {
+        let (mut key, mut entry) = (u32::MAX, Entry(0));
+        if grains != 0 {
+            let less = Update::Add(minus(Entry::using(grains)));
+            (key, entry) = (page.0, self.update_entry(page, less));
+        }
+        let group = team.matching(key);
         let emptiers = team.ballot(entry == Entry::mixed(0)) & group;
         let announcers = if emptiers.is_empty() { group } else { emptiers };
         // Puts the other lanes' clearing before the announcer's release.
         team.sync();
-        if part.grains != 0 && team.lane() == announcers.highest() {
-            self.announce(part.page, entry);
+        if grains != 0 && team.lane() == announcers.highest() {
+            self.announce(page, entry);
         }
     }
 
@@ -110,13 +133,16 @@ impl<P: Platform> Mixed<P> {
     fn release_if_empty(self, page: Page) -> bool {
         let is_empty = || Slabs(self.0).entry(page) == Entry::mixed(0);
         let mut tries = 0;
-        while !self.holes().try_lock(page.0) {
+        let held = loop {
+            if let Some(held) = self.holes().lock_to_lower(page.0) {
+                break held;
+            }
             if !is_empty() {
                 return false;
             }
             self.0.back_off(tries);
             tries += 1;
-        }
+        };
         let is_released = is_empty();
         if is_released {
             self.update_entry(page, Update::And(0));
@@ -125,7 +151,9 @@ impl<P: Platform> Mixed<P> {
                 pages: 1,
             });
         }
-        self.holes().unlock(page.0);
+        // Or some search would come here for nothing.
+        let left = if is_released { Key::NONE } else { Key::UNKNOWN };
+        self.holes().lower(page.0, held, left);
         is_released
     }
 }

@@ -82,8 +82,7 @@ impl<P: Platform> Mixed<P> {
             start: block.start + block.grains - 1,
             ..block
         }
-        .split(geometry)
-        .0;
+        .rebased(geometry);
         if !self.holes().try_lock(last.page.0) {
             return false;
         }
@@ -113,7 +112,12 @@ impl<P: Platform> Mixed<P> {
         after: Option<u32>,
     ) -> (Visit, Extent) {
         let page_grains = self.geometry().page_grains();
-        if after.is_none() && !self.is_mixed(team, page) {
+        let free = if after.is_none() {
+            self.free_in(team, page)
+        } else {
+            Some(page_grains)
+        };
+        let Some(free) = free else {
             return (
                 Visit {
                     left: Key::NONE,
@@ -121,10 +125,15 @@ impl<P: Platform> Mixed<P> {
                 },
                 Extent::NONE,
             );
-        }
+        };
         let mut deal = Deal::new(want, self.origin_of(page), tolerance);
         let mut last = match after {
             Some(end) => end..end + self.free_grains(team, page, end, want.length),
+            // Only the hole that goes on past the page could be long enough.
+            None if !team.any(want.length.wrapping_sub(1) < free) => {
+                deal.longest_left = free;
+                team.by_leader(|| self.last_hole(page))..page_grains
+            }
             None => self
                 .deal_holes(team, page, &mut deal)
                 .map_or(0..0, |open| open..page_grains),
@@ -195,11 +204,16 @@ impl<P: Platform> Mixed<P> {
         (Pages(self.0).origin().wrapping_add(page.0)).wrapping_mul(self.geometry().page_grains())
     }
 
+    /// The free grains of a locked page, if it is mixed. A free that has yet to count its grains
+    /// will also raise the page's hint.
     #[inline(always)]
-    fn is_mixed(self, team: Warp<P>, page: Page) -> bool {
-        let is_mixed = team.by_leader(|| Slabs(self.0).acquire_entry(page).is_mixed().into());
+    fn free_in(self, team: Warp<P>, page: Page) -> Option<u32> {
+        let used = team.by_leader(|| match Slabs(self.0).acquire_entry(page) {
+            entry if entry.is_mixed() => entry.used(),
+            _ => u32::MAX,
+        });
         team.sync();
-        is_mixed != 0
+        (used != u32::MAX).then(|| self.geometry().page_grains().saturating_sub(used))
     }
 
     /// `None` if another team has the page in which the room ends. That page's first hole is
@@ -225,7 +239,7 @@ impl<P: Platform> Mixed<P> {
                 return None;
             }
             beyond.locked = Some(last);
-            if self.is_mixed(team, last) {
+            if self.free_in(team, last).is_some() {
                 // Short of the whole page, which a block would have to take out of the mixed ones.
                 let grains = self.free_grains(team, last, 0, enough);
                 beyond.grains += grains.min(geometry.page_grains() - 1);

@@ -5,6 +5,7 @@
 //! pages that follow. The last free in a page gives the page back.
 
 mod cells;
+mod extent;
 mod free;
 mod holes;
 mod scan;
@@ -12,90 +13,15 @@ mod scan;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 pub use cells::{Cells, end_of_block};
+pub use extent::Extent;
 
 use crate::layout::bits::minus;
-use crate::layout::{CELLS_A_WORD, Geometry, Page, Tree, Word};
+use crate::layout::{Geometry, Page, Tree};
 use crate::pages::{Pages, Run};
 use crate::platform::team::{Team, Warp};
 use crate::platform::{Platform, Update};
 use crate::slabs::Entry;
 use crate::summary::Summary;
-
-/// Grains in a row, counted from the start of `page`. They may start and end in later pages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Extent {
-    pub page: Page,
-    pub start: u32,
-    pub grains: u32,
-}
-
-impl Extent {
-    pub const NONE: Self = Self {
-        page: Page(0),
-        start: 0,
-        grains: 0,
-    };
-
-    /// The part that lies in one page, counted from that page, and the rest.
-    #[inline(always)]
-    fn split(self, geometry: Geometry) -> (Self, Self) {
-        let page = Page(self.page.0 + geometry.pages_in(self.start));
-        let start = self.start & (geometry.page_grains() - 1);
-        let grains = self.grains.min(geometry.page_grains() - start);
-        let rest = Self {
-            page: Page(page.0 + 1),
-            start: 0,
-            grains: self.grains - grains,
-        };
-        (
-            Self {
-                page,
-                start,
-                grains,
-            },
-            rest,
-        )
-    }
-
-    /// Calls `each` with the part in each page, and whether that is the first.
-    #[inline(always)]
-    fn each_part(mut self, geometry: Geometry, mut each: impl FnMut(Self, bool)) {
-        let mut is_first = true;
-        while self.grains != 0 {
-            let part;
-            (part, self) = self.split(geometry);
-            each(part, is_first);
-            is_first = false;
-        }
-    }
-
-    /// The cells that a part of a block has in its first word.
-    #[inline(always)]
-    fn first_word(self, is_start: bool) -> Cells {
-        Cells::of_block(
-            self.start,
-            self.grains.min(CELLS_A_WORD - self.start % CELLS_A_WORD),
-            is_start,
-        )
-    }
-
-    /// Calls `each` with every later word of a part of a block, and the part's cells in it.
-    #[inline(always)]
-    fn each_later_word(self, geometry: Geometry, each: impl Fn(Word, Cells)) {
-        let end = self.start + self.grains;
-        let (mut word, last) = (
-            geometry.cells(self.page, self.start).0 + 1,
-            geometry.cells(self.page, end),
-        );
-        while word < last.0 {
-            each(Word(word), Cells::of_block(0, CELLS_A_WORD, false));
-            word += 1;
-        }
-        if word == last.0 && !end.is_multiple_of(CELLS_A_WORD) {
-            each(last, Cells::of_block(0, end % CELLS_A_WORD, false));
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Mixed<P>(pub P);
@@ -134,26 +60,47 @@ impl<P: Platform> Mixed<P> {
     #[inline(always)]
     fn mark(self, extent: Extent, is_start: bool, count: impl Fn(Page, u64)) {
         let geometry = self.geometry();
-        extent.each_part(geometry, |part, is_first| {
-            let post = |word, cells: Cells| self.0.post(word, Update::Xor(cells.0));
-            let first = geometry.cells(part.page, part.start);
-            if part.grains == geometry.page_grains() && !(is_first & is_start) {
-                return post(first, Cells::WHOLE_PAGE);
-            }
-            post(first, part.first_word(is_first & is_start));
-            part.each_later_word(geometry, post);
-            count(part.page, Entry::using(part.grains));
-        });
+        let extent = extent.rebased(geometry);
+        let covered = extent.covered(geometry, is_start);
+        let post = |word, cells: Cells| self.0.post(word, Update::Xor(cells.0));
+        for nth in extent.pages_but(geometry, covered) {
+            let rest = extent.rest_from(geometry, nth);
+            let first = geometry.cells(rest.page, rest.start);
+            post(first, rest.first_word(is_start & (nth == 0)));
+            rest.each_later_word(geometry, post);
+            count(rest.page, Entry::using(rest.grains_in_page(geometry)));
+        }
+        for nth in covered {
+            post(
+                geometry.cells(Page(extent.page.0 + nth), 0),
+                Cells::WHOLE_PAGE,
+            );
+        }
     }
 
     /// Marks a block in pages that are not yet mixed, or undoes that. It waits for no answer.
     #[inline(always)]
     pub fn toggle_unpublished(self, block: Extent, is_marking: bool) {
         self.mark(block, true, |page, used| {
-            let change = if is_marking { used } else { minus(used) };
-            self.0
-                .post(self.geometry().entry(page), Update::Add(change));
+            self.count_unpublished(page, used, is_marking)
         });
+    }
+
+    /// The same for some `cells` of the word that has `grain`, counted from the start of `page`.
+    #[inline(always)]
+    pub fn toggle_unpublished_word(self, page: Page, grain: u32, cells: Cells, is_marking: bool) {
+        let geometry = self.geometry();
+        self.0
+            .post(geometry.cells(page, grain), Update::Xor(cells.0));
+        let used = Entry::using(cells.used().count_ones());
+        self.count_unpublished(Page(page.0 + geometry.pages_in(grain)), used, is_marking);
+    }
+
+    #[inline(always)]
+    fn count_unpublished(self, page: Page, used: u64, is_marking: bool) {
+        let change = if is_marking { used } else { minus(used) };
+        self.0
+            .post(self.geometry().entry(page), Update::Add(change));
     }
 
     /// Marks each lane's extent, and makes mixed pages of the `new` ones that they start or end
@@ -187,15 +134,16 @@ impl<P: Platform> Mixed<P> {
         // A search that finds a page mixed must find every mark in it.
         self.0.fence(Release);
         let geometry = self.geometry();
-        extent.each_part(geometry, |part, is_first| {
-            let is_covered = part.grains == geometry.page_grains() && !(is_first & is_start);
-            if (new.first.0..new.end()).contains(&part.page.0) && !is_covered {
-                let entry = self.update_entry(part.page, Update::Or(Entry::mixed(0).0));
+        let extent = extent.rebased(geometry);
+        for nth in extent.pages_but(geometry, extent.covered(geometry, is_start)) {
+            let page = Page(extent.page.0 + nth);
+            if (new.first.0..new.end()).contains(&page.0) {
+                let entry = self.update_entry(page, Update::Or(Entry::mixed(0).0));
                 if entry.used() < geometry.page_grains() {
-                    self.holes().raise(part.page.0, part.page.0);
+                    self.holes().raise(page.0, page.0);
                 }
             }
-        });
+        }
         team.sync();
     }
 

@@ -20,6 +20,15 @@ fn take_lowest([low, high]: &mut [u64; 2]) -> u32 {
     skipped + bits::lowest(word)
 }
 
+/// The position after the highest of a share's bits, or zero.
+#[inline(always)]
+fn end_of_highest([low, high]: [u64; 2]) -> u32 {
+    match high {
+        0 => bits::highest(low).wrapping_add(1),
+        _ => 65 + bits::highest(high),
+    }
+}
+
 /// The holes that end in one lane's share of a page.
 struct Share {
     first: u32,
@@ -68,10 +77,7 @@ impl<P: Platform> Mixed<P> {
             let grains = loaded.saturating_sub(first).min(share_grains);
             let [low, high] = self.unavailable(page, first, grains);
 
-            let used_end = match high {
-                0 => bits::highest(low).wrapping_add(1),
-                _ => 65 + bits::highest(high),
-            };
+            let used_end = end_of_highest([low, high]);
             let earlier = team.ballot(used_end != 0).below(team.lane());
             let from = if earlier.is_empty() {
                 team.lane()
@@ -102,6 +108,18 @@ impl<P: Platform> Mixed<P> {
                 });
         }
         Some(open)
+    }
+
+    /// Where the hole that reaches the end of a locked page starts. It may be empty.
+    #[inline(always)]
+    pub(super) fn last_hole(self, page: Page) -> u32 {
+        let (mut first, mut used_end) = (self.geometry().page_grains(), 0);
+        while first != 0 && used_end == 0 {
+            let grains = first.min(SHARE_GRAINS);
+            first -= grains;
+            used_end = end_of_highest(self.unavailable(page, first, grains));
+        }
+        first + used_end
     }
 
     /// A bit for each of up to [`SHARE_GRAINS`] grains that no new block may have. The loads are

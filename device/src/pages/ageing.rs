@@ -33,6 +33,12 @@ impl PageStats {
         self.is_freeing && self.idle.hole_pages() < self.room() / policy::FEW_HOLES_PART
     }
 
+    /// Whether it may also spend room on speed, since its blocks will not hold that for long.
+    #[inline(always)]
+    pub fn is_lavish(self) -> bool {
+        self.may_pass_over_holes() && !policy::must_fit_snugly(self.room(), self.pages())
+    }
+
     /// Whether new slabs are likely to retire.
     #[inline(always)]
     pub fn trusts_slabs(self) -> bool {
@@ -64,12 +70,13 @@ impl PageStats {
         self.has_idle_slabs() || self.has_idle_holes() && !self.may_pass_over_holes()
     }
 
-    /// For a team whose lanes ask for several sizes if it `is_varied`.
+    /// For a team whose lanes ask for several sizes if it `is_varied`, and that had to queue if it
+    /// `is_behind`.
     ///
     /// The counts miss slabs that are less than half free. So they settle nothing for a launch of
     /// one size, which is promised more, unless the tree shows that there are none.
     #[inline(always)]
-    pub fn patience(self, refused: Refused, is_varied: bool) -> Patience {
+    pub fn patience(self, refused: Refused, is_varied: bool, is_behind: bool) -> Patience {
         let room = self.room() + self.idle.hole_pages() + self.idle.half_free_pages();
         let is_full =
             room < self.pages() / policy::SCARCE_PART && !self.roots.admit(Tree::Slabs, Key::ANY);
@@ -82,7 +89,9 @@ impl PageStats {
         };
         match () {
             () if is_exhausted => Patience::Exhausted,
-            () if has_many_sizes && self.room() < self.pages() / policy::FRAGMENTED_PART => {
+            () if (has_many_sizes || is_behind && refused != Refused::Nothing)
+                && self.room() < self.pages() / policy::FRAGMENTED_PART =>
+            {
                 Patience::Fragmented
             }
             () => Patience::Endless,

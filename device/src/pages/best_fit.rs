@@ -5,13 +5,14 @@ use crate::layout::{Page, bits};
 use crate::platform::Platform;
 use crate::platform::deal::{Deal, Want};
 use crate::platform::team::{Team, Warp};
-use crate::policy;
 
 /// What a look covers, and what the lane accepts.
 #[derive(Clone, Copy)]
 pub struct Look {
     /// It is at a random place below this page.
     pub end: u32,
+    /// The most words of the bitmap that each lane reads.
+    pub words: u32,
     /// The team's earlier looks.
     pub nth: u32,
     /// Whether a claim may lie in the middle of a long run.
@@ -35,7 +36,7 @@ impl<P: Platform> Pages<P> {
     ) -> (Run, u32) {
         let (lanes, words) = (team.lanes().count(), look.end.div_ceil(64));
         let share = self.0.small_quotient(words + lanes - 1, lanes);
-        let share = share.min(policy::LOOK_WORDS);
+        let share = share.min(look.words);
         let random =
             bits::scatter(self.0.seed()) ^ look.nth << 20 ^ look.end ^ self.0.launch_id() << 8;
         let window = team.shuffle(bits::within(bits::scatter(random), words), team.leader());

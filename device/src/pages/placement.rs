@@ -7,7 +7,7 @@
 //! 4. In a lap of the whole heap, which misses nothing.
 
 use super::best_fit::Look;
-use super::{PageRequest, PageStats, Pages, Run};
+use super::{PageRequest, PageStats, Pages, Rover, Run};
 use crate::platform::Platform;
 use crate::platform::deal::{NO_FIT, Want, offset_in_line};
 use crate::platform::team::{Team, Warp};
@@ -45,12 +45,16 @@ impl Placement {
     }
 }
 
-/// The leader's choice for one try. For the first three it has begun a claim.
+/// The leader's choice for one try. For the first five it has begun a claim.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
     Rove,
+    /// The same, and each lane that meets a taken page takes more turns by itself.
+    Roam,
     Look,
     SnugLook,
+    /// A look at a small part, since teams that saw the same runs would choose the same.
+    Glance,
     Lap,
     /// Too many claims are under way. A crowd would only get in its own way.
     Wait,
@@ -59,11 +63,14 @@ enum Route {
 const ROUTE_BITS: u32 = 3;
 
 impl<P: Platform> Pages<P> {
-    /// Whether the rover, at `place`, has left many free pages behind.
+    /// Whether the `rover` has left many free pages behind. Claims under way look like such pages,
+    /// so some must also have been released.
     #[inline(always)]
-    fn is_untidy(self, stats: PageStats, place: u32) -> bool {
+    fn is_untidy(self, stats: PageStats, rover: Rover) -> bool {
         let taken = stats.end.saturating_sub(stats.free);
-        place.min(stats.end).saturating_sub(taken) > stats.pages() / policy::LEFT_BEHIND_PART
+        let behind = rover.place().min(stats.end).saturating_sub(taken);
+        behind > stats.pages() / policy::LEFT_BEHIND_PART
+            && self.released_since_rewind(stats, rover) != 0
     }
 
     /// Makes one try at a run for each lane, in a claim that the leader must end. `None` if it began
@@ -100,17 +107,27 @@ impl<P: Platform> Pages<P> {
         }
         // Puts the lanes' claims after the leader's beginning.
         team.sync();
-        if is(Route::Rove) {
+        if is(Route::Rove) || is(Route::Roam) {
             placement.rover_turns += 1;
-            let first = want.aligned(place + offset_in_line(team, padded), self.origin());
-            return Some(self.claim_at(first, request));
+            let turns = if is(Route::Roam) {
+                policy::LAVISH_TURNS
+            } else {
+                1
+            };
+            let place = place + offset_in_line(team, padded);
+            return Some(self.claim_at_rover(place, request, slack, turns).0);
         }
 
         want.length = request.least;
         let look = Look {
             end: place,
+            words: if is(Route::Glance) {
+                policy::CROWDED_LOOK_WORDS
+            } else {
+                policy::LOOK_WORDS
+            },
             nth: placement.looks,
-            may_split: placement.looks >= policy::WHOLE_RUN_LOOKS,
+            may_split: placement.looks >= policy::WHOLE_RUN_LOOKS || is(Route::Glance),
             want,
             tolerance: match is(Route::SnugLook) {
                 true => policy::run_tolerance(want.length, placement.looks, placement.tolerance),
@@ -121,7 +138,7 @@ impl<P: Platform> Pages<P> {
         placement.looks += 1;
         placement.setbacks += u32::from(team.any((needed == 0) & (run.pages == 0)));
         placement.tolerance = placement.tolerance.max(needed);
-        if !team.any(needed != NO_FIT) {
+        if !team.any(needed != NO_FIT) && !is(Route::Glance) {
             placement.looks = policy::LOOKS;
         }
         Some(run)
@@ -139,8 +156,10 @@ impl<P: Platform> Pages<P> {
             return (Route::Lap, 0);
         }
         let stats = self.stats();
-        let place = self.rewind(stats).place();
-        let roves = may_rove && place < stats.end && !(may_look && self.is_untidy(stats, place));
+        let rover = self.rewind(stats);
+        let place = rover.place();
+        let tidies = may_look && !stats.is_lavish() && self.is_untidy(stats, rover);
+        let roves = may_rove && place < stats.end && !tidies;
         if !roves && !may_look {
             return (Route::Lap, 0);
         }
@@ -158,7 +177,12 @@ impl<P: Platform> Pages<P> {
             return (crowded, 0);
         }
         if roves && !is_small {
-            return (Route::Rove, self.begin_claim(total).place());
+            let route = if stats.is_lavish() {
+                Route::Roam
+            } else {
+                Route::Rove
+            };
+            return (route, self.begin_claim(total).place());
         }
         let rover = self.begin_claim(0);
         match () {
@@ -167,6 +191,9 @@ impl<P: Platform> Pages<P> {
                 (crowded, 0)
             }
             () if roves => (Route::Rove, self.rove(total).place()),
+            () if rover.claims() >= policy::CROWDED_CLAIMS => {
+                (Route::Glance, rover.place().min(stats.end))
+            }
             () if policy::must_fit_snugly(stats.room(), stats.pages()) => {
                 (Route::SnugLook, rover.place().min(stats.end))
             }
@@ -177,24 +204,41 @@ impl<P: Platform> Pages<P> {
     /// Begins a claim, which the caller must end, and makes a few tries at a run for new slabs.
     #[inline(always)]
     pub fn claim_for_batch(self, stats: PageStats, request: PageRequest) -> Run {
-        let place = self.rewind(stats).place();
-        let roves = place < stats.end && !(stats.is_aged() && self.is_untidy(stats, place));
-        let mut turns = if roves { policy::ROVER_TURNS } else { 0 };
-        let mut place = self
-            .begin_claim(if roves { request.most } else { 0 })
-            .place();
-        // One that meets a taken page takes a new turn, since a search could land ahead of the rover.
-        while turns != 0 && place < stats.end {
-            let run = self.claim_at(place, request);
-            if run.pages != 0 {
-                return run;
-            }
-            turns -= 1;
+        let rover = self.rewind(stats);
+        let place = rover.place();
+        let tidies = stats.is_aged() && !stats.is_lavish() && self.is_untidy(stats, rover);
+        let roves = place < stats.end && !tidies;
+        let rover = self.begin_claim(if roves { request.most } else { 0 });
+        let turns = if roves { policy::ROVER_TURNS } else { 0 };
+        match self.claim_at_rover(rover.place(), request, 0, turns) {
+            (run, _) if run.pages != 0 => run,
+            (_, place) => self.search_for_batch(request, place.max(2 * stats.used).min(stats.end)),
+        }
+    }
+
+    /// Tries the caller's `place`, and then new ones from the rover, since a search could land
+    /// ahead of that. Also returns the last place.
+    #[inline(always)]
+    fn claim_at_rover(
+        self,
+        mut place: u32,
+        request: PageRequest,
+        slack: u32,
+        mut turns: u32,
+    ) -> (Run, u32) {
+        let want = Want {
+            length: request.most,
+            slack,
+        };
+        let mut run = Run::NONE;
+        while turns != 0 && request.least != 0 && place < self.geometry().pages {
+            run = self.claim_at(want.aligned(place, self.origin()), request);
+            turns = if run.pages != 0 { 0 } else { turns - 1 };
             if turns != 0 {
-                place = self.rove(request.most).place();
+                place = self.rove(want.aligned(want.length, 0)).place();
             }
         }
-        self.search_for_batch(request, place.max(2 * stats.used).min(stats.end))
+        (run, place)
     }
 
     /// It may miss a run, since other threads wait for it.
@@ -204,6 +248,7 @@ impl<P: Platform> Pages<P> {
         while run.pages == 0 && nth < policy::BATCH_LOOKS {
             let look = Look {
                 end,
+                words: policy::LOOK_WORDS,
                 nth,
                 may_split: true,
                 want: Want {

@@ -34,29 +34,41 @@ impl Rover {
 }
 
 impl<P: Platform> Pages<P> {
+    /// A mark's unit, as a power of two: fine enough for a heap that has mapped little of its range.
+    #[inline(always)]
+    fn mark_shift(self) -> u32 {
+        ((self.geometry().pages / 1024) | 1).ilog2().min(6)
+    }
+
+    #[inline(always)]
+    fn mark(self, stats: PageStats) -> u32 {
+        stats.released >> self.mark_shift() & MARK.most()
+    }
+
+    /// About how many pages have been released since the rover was last at page 0.
+    #[inline(always)]
+    pub(super) fn released_since_rewind(self, stats: PageStats, rover: Rover) -> u32 {
+        match self.mark(stats).wrapping_sub(MARK.get(rover.0)) & MARK.most() {
+            // The rover's mark is newer than the counts.
+            since if since > MARK.most() / 2 => 0,
+            since => since << self.mark_shift(),
+        }
+    }
+
     /// Sends the rover back to page 0 if that is due, and returns it as it was last seen.
     #[inline(always)]
     pub(super) fn rewind(self, stats: PageStats) -> Rover {
         let (pages, mut rover) = (stats.end, stats.rover);
-        // Fine enough for a heap that has mapped little of its range.
-        let unit = ((self.geometry().pages / 1024) | 1).ilog2().min(6);
-        let mark = stats.released >> unit & MARK.most();
         let mut is_empty = rover.claims() == 0 && stats.used == 0;
         for _ in 0..policy::ROVER_TURNS {
-            // The word's mark may be newer than ours.
-            let since = mark.wrapping_sub(MARK.get(rover.0)) & MARK.most();
-            let since = if since > MARK.most() / 2 {
-                0
-            } else {
-                since << unit
-            };
+            let since = self.released_since_rewind(stats, rover);
             let passed = rover.place().min(pages);
-            let is_due =
-                !stats.is_aged() && policy::is_rewind_due(passed, since, stats.used, pages);
+            let is_due = (!stats.is_aged() || stats.is_lavish())
+                && policy::is_rewind_due(passed, since, stats.used, pages);
             if !(is_due || is_empty && passed != 0) {
                 break;
             }
-            let rewound = rover.0 & CLAIMS.mask() | MARK.of(mark);
+            let rewound = rover.0 & CLAIMS.mask() | MARK.of(self.mark(stats));
             let seen = self
                 .0
                 .compare_swap(global::ROVER, rover.0, rewound, Relaxed);

@@ -7,7 +7,7 @@ use crate::layout::{Tree, bits};
 use crate::platform::Platform;
 use crate::platform::deal::{Deal, Want};
 use crate::platform::team::{Team, Warp};
-use crate::policy::LONG_RUN_PAGES;
+use crate::policy::{FORGOTTEN_WORDS, LONG_RUN_PAGES};
 use crate::summary::{Fit, Key, Summary, Sweep, Visit};
 
 impl<P: Platform> Pages<P> {
@@ -47,6 +47,9 @@ impl<P: Platform> Pages<P> {
             |leaf| {
                 let (visit, place) = self.deal_runs(team, leaf, want);
                 if !team.any(place.is_some()) {
+                    if visit.left == Key::NONE {
+                        self.forget_full_words(team, leaf + 1);
+                    }
                     return visit;
                 }
                 if team.lane() == team.leader() {
@@ -66,6 +69,28 @@ impl<P: Platform> Pages<P> {
             },
         );
         run
+    }
+
+    /// Lowers the hints of the words from `first` on, as far as each lane finds its own to be full.
+    /// Claims leave hints as they are, so a lap would otherwise take a turn for each word of a heap
+    /// that has just been filled.
+    #[inline(never)]
+    fn forget_full_words(self, team: Warp<P>, first: u32) {
+        let (summary, lanes) = (Summary::of(self.0, Tree::Runs), team.lanes());
+        let end = (first + FORGOTTEN_WORDS * lanes.count()).min(self.geometry().bitmap_words());
+        let is_full = |leaf| self.taken_bits(leaf) == u64::MAX;
+        let mut leaf = first + team.rank(lanes);
+        while leaf < end && is_full(leaf) && summary.admits(leaf, Key::ANY) {
+            if let Some(held) = summary.lock_to_lower(leaf) {
+                let left = if is_full(leaf) {
+                    Key::NONE
+                } else {
+                    Key::UNKNOWN
+                };
+                summary.lower(leaf, held, left);
+            }
+            leaf += lanes.count();
+        }
     }
 
     /// The first free run from `page` on that touches a word of the bitmap, followed for about

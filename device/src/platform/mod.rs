@@ -61,6 +61,13 @@ impl LaneMask {
         Self(self.0 & !((u32::MAX - 1) << lane))
     }
 
+    /// The lane that has `rank` others of the mask below it. There must be one.
+    #[inline(always)]
+    pub(crate) fn nth(self, rank: u32) -> u32 {
+        let halve = |lane, step| lane + step * u32::from(self.below(lane + step).count() <= rank);
+        [16, 8, 4, 2, 1].into_iter().fold(0, halve)
+    }
+
     /// The lanes below the lowest of `others`: all of them if there is none.
     #[inline(always)]
     pub(crate) fn before(self, others: Self) -> Self {
@@ -273,5 +280,21 @@ pub trait Platform: Copy {
     /// `dividend / divisor`, for a dividend below 2^20. Anything, if the divisor is 0.
     fn small_quotient(self, dividend: u32, divisor: u32) -> u32 {
         dividend / divisor.max(1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::LaneMask;
+    use crate::layout::bits::scatter;
+
+    #[test]
+    fn the_nth_lane_has_that_rank() {
+        for lanes in (1..1000).map(scatter).chain([1, 1 << 31, u32::MAX]) {
+            let members = (0..32).filter(|lane| lanes >> lane & 1 != 0);
+            for (rank, lane) in (0..).zip(members) {
+                assert_eq!(LaneMask(lanes).nth(rank), lane);
+            }
+        }
     }
 }

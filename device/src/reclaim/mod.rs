@@ -60,7 +60,7 @@ impl<P: Platform> Reclaim<P> {
             |leaf| {
                 let end = ((leaf + 1) * PAGES_A_SLAB_LEAF).min(self.0.descriptor().geometry.pages);
                 let mut page = leaf * PAGES_A_SLAB_LEAF + team.rank(team.lanes());
-                let (mut found, mut has_more, mut is_retiring) = (None, false, false);
+                let (mut found, mut has_more) = (None, false);
                 while page < end {
                     let state = Slabs(self.0).state(Page(page));
                     if state.freed() != 0 && !state.is_large() {
@@ -70,9 +70,7 @@ impl<P: Platform> Reclaim<P> {
                     page += team.lanes().count();
                 }
                 team.sync();
-                if let Some(head) = found {
-                    is_retiring = !self.dissolve(head);
-                }
+                let is_retiring = self.dissolve(team, found);
                 // Pairs with the release at the end of each retirement that was seen to be over.
                 self.0.fence(AcqRel);
                 match (team.any(is_retiring), team.any(has_more)) {

@@ -117,7 +117,7 @@ impl State {
         Self(SLOTS.of(1) | LARGE.mask() | PAGES.of(pages))
     }
 
-    /// Slots that were freed, or that their cursor gave back. Adding to the word adds to this.
+    /// Slots that were freed, given back by their cursor, or moved to the cells. Adding to the word adds to this.
     #[inline(always)]
     pub fn freed(self) -> u32 {
         FREED.get(self.0)
@@ -177,9 +177,15 @@ impl State {
         WATCHED.is_set(self.0) && is_half_free && !self.is_dissolving()
     }
 
+    /// Whether the heap's count of idle room includes it.
+    #[inline(always)]
+    pub fn is_idle(self) -> bool {
+        IDLE.is_set(self.0) && !self.is_spent() && !self.is_dissolving()
+    }
+
     #[inline(always)]
     pub fn idle(self, geometry: Geometry) -> Idle {
-        if IDLE.is_set(self.0) && !self.is_spent() && !self.is_dissolving() {
+        if self.is_idle() {
             return Idle::in_half_free_slabs(
                 policy::sampling(geometry.pages) * self.pages(geometry),
             );

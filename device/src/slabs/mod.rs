@@ -11,7 +11,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 pub use header::{Entry, State};
 
 use crate::layout::{Geometry, PAGES_A_SLAB_LEAF, Page, Slot, Tree};
-use crate::pages::{Pages, Run};
+use crate::pages::{Idle, Pages, Run};
+use crate::platform::team::{Team, Warp};
 use crate::platform::{Platform, Update};
 use crate::summary::Summary;
 
@@ -45,21 +46,31 @@ impl<P: Platform> Slabs<P> {
         self.0.store(self.geometry().state(head), state.0, Relaxed);
     }
 
-    /// Cuts claimed pages into slabs of `pages` each, and counts them. Their live bits are clear
-    /// already. Others may learn of them only by a release.
+    /// Cuts each lane's claimed pages into slabs of `pages` each. Their live bits are clear already.
+    /// Others may learn of them only by a release.
+    ///
+    /// If only one lane has a run, the team shares out its slabs.
     #[inline(always)]
-    pub fn create(self, run: Run, pages: u32, stride: u32, state: State) -> u32 {
-        let (mut head, mut slabs) = (run.first, 0);
-        while head.0 < run.end() {
+    pub fn create(self, team: Warp<P>, run: Run, pages: u32, stride: u32, state: State) {
+        let makers = team.ballot(run.pages != 0);
+        let (maker, first_slab, step) = match makers.count() {
+            0 => return,
+            1 => (makers.highest(), team.rank(team.1), team.1.count()),
+            _ => (team.lane(), 0, 1),
+        };
+        let [first, end, pages, stride] =
+            [run.first.0, run.end(), pages, stride].map(|own| team.shuffle(own, maker));
+        let state = State(team.shuffle_wide(state.0, maker));
+        // Passes the maker's acquire on, and then every lane's writes to its release.
+        team.sync();
+        let mut head = Page(first + first_slab * pages);
+        while head.0 < end {
             self.set_state(head, state.placed(self.geometry(), head));
-            self.set_entries(
-                Run { first: head, pages },
-                Entry::new(stride, 0).0,
-                Entry::NEXT_PAGE,
-            );
-            (head, slabs) = (Page(head.0 + pages), slabs + 1);
+            let slab = Run { first: head, pages };
+            self.set_entries(slab, Entry::new(stride, 0).0, Entry::NEXT_PAGE);
+            head.0 += step * pages;
         }
-        slabs
+        team.sync();
     }
 
     /// Stores `entry`, `entry + step` and so on for the pages of a run.
@@ -99,12 +110,14 @@ impl<P: Platform> Slabs<P> {
     /// What follows [`Slabs::add_freed`]. It does nothing unless [`State::is_moved_by`] the slots.
     #[inline(always)]
     pub fn settle(self, head: Page, before: State, slots: u32) {
-        let (geometry, after) = (self.geometry(), before.after_freeing(slots));
-        Pages(self.0).count_idle(head, before.idle(geometry), after.idle(geometry));
+        let after = before.after_freeing(slots);
         if before.is_dissolving() {
             return;
         }
         if after.is_spent() {
+            if before.is_idle() {
+                Pages(self.0).count_idle(head, before.idle(self.geometry()), Idle(0));
+            }
             self.retire(head, after);
         } else if before.freed() == 0 {
             let leaf = head.0 / PAGES_A_SLAB_LEAF;

@@ -65,11 +65,13 @@ impl<P: Platform> Summary<P> {
         // Pairs with the acquires in `lock_node`: a holder sees the room, or finds the node dirty
         // again. So does the fence before each higher level.
         self.0.fence(Release);
-        let was_open = self.is_open(path, last);
+        let closed = self.closed_levels(path, last);
         let (mut level, mut first, mut last) = (0, first, last);
         loop {
             // Whoever made a node dirty does the same above it, but may be slow about it.
-            let (mut node, mut is_known) = (first, was_open & (first / FAN_OUT == last / FAN_OUT));
+            let is_open_above = closed >> level <= 1;
+            let (mut node, mut is_known) =
+                (first, is_open_above & (first / FAN_OUT == last / FAN_OUT));
             while node <= last {
                 let (word, shift) = self.place(level, node);
                 let count = (last - node).min(!node % HINTS_A_WORD) + 1;
@@ -97,15 +99,16 @@ impl<P: Platform> Summary<P> {
         })
     }
 
-    /// Whether every hint on that `path` admits every search.
+    /// A bit for each level at which the hint on that `path` does not admit every search.
     #[inline(always)]
-    fn is_open(self, path: [u64; MOST_DEPTH], leaf: u32) -> bool {
-        let is_open = |word, shift| Hint::within(word, shift).admits(Key::UNKNOWN);
-        let root = is_open(path[0], self.place(self.1.depth(), 0).1);
-        (1..MOST_DEPTH as u32).fold(root, |all, level| {
+    fn closed_levels(self, path: [u64; MOST_DEPTH], leaf: u32) -> u32 {
+        let is_closed = |word, shift| u32::from(!Hint::within(word, shift).admits(Key::UNKNOWN));
+        let depth = self.1.depth();
+        let below_root = (1..MOST_DEPTH as u32).fold(0, |all, level| {
             let shift = 64 / HINTS_A_WORD * ((leaf >> (LEVEL_BITS * level)) % HINTS_A_WORD);
-            all & (is_open(path[level as usize], shift) | (level >= self.1.depth()))
-        })
+            all | is_closed(path[level as usize], shift) << level
+        });
+        below_root & !(u32::MAX << depth) | is_closed(path[0], self.place(depth, 0).1) << depth
     }
 
     /// Locks a leaf and leaves its hint as it is, until [`Summary::unlock`].
@@ -117,6 +120,22 @@ impl<P: Platform> Summary<P> {
     #[inline(always)]
     pub fn unlock(self, leaf: u32) {
         self.lower_node(0, leaf, Key::NONE, Key::NONE);
+    }
+
+    #[inline(always)]
+    pub fn admits(self, leaf: u32, key: Key) -> bool {
+        self.load(0, leaf).admits(key)
+    }
+
+    /// Locks a leaf until [`Summary::lower`], and returns the bound that it has meanwhile.
+    #[inline(always)]
+    pub fn lock_to_lower(self, leaf: u32) -> Option<Key> {
+        self.lock_node(0, leaf)
+    }
+
+    #[inline(always)]
+    pub fn lower(self, leaf: u32, held: Key, found: Key) {
+        self.lower_node(0, leaf, held, found);
     }
 
     #[inline(always)]

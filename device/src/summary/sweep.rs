@@ -211,7 +211,10 @@ impl Sweep {
         let leaf = match summary.probe(team, Key(self.key.into()), fit, spread, random) {
             Probe::Leaf(leaf) => leaf,
             Probe::Crowded => LOCKED,
-            Probe::Stale => NO_LEAF,
+            Probe::Stale => {
+                self.jumps += policy::STALE_JUMPS as u16;
+                NO_LEAF
+            }
         };
         if leaf < NO_LEAF {
             (self.start, self.next) = (leaf, leaf);

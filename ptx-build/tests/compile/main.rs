@@ -115,6 +115,29 @@ fn the_slow_paths_are_kept_apart_where_registers_are_short() {
 }
 
 #[test]
+#[ignore = "needs rust-src and the CUDA toolkit"]
+fn a_kernel_that_only_allocates_or_frees_takes_32_registers() {
+    let root = TempDir::new().unwrap();
+    let kernels = "use alloc::alloc::{Layout, alloc, dealloc};
+        #[unsafe(no_mangle)] unsafe extern \"ptx-kernel\" fn take(own: *mut *mut u8, size: usize) {
+            unsafe { *own = alloc(Layout::from_size_align_unchecked(size, 16)) }
+        }
+        #[unsafe(no_mangle)] unsafe extern \"ptx-kernel\" fn give(own: *mut *mut u8) {
+            unsafe { dealloc(*own, Layout::new::<u128>()) }
+        }";
+    let kernels = on_warpheap_in(root.path(), kernels).architecture(90);
+    let image = root.path().join("image");
+    fs::write(&image, internal::image(&kernels, &[90], cache()).unwrap()).unwrap();
+    let mut dump = std::process::Command::new("cuobjdump");
+    let usage = dump.arg("-res-usage").arg(&image).output().unwrap().stdout;
+    let usage = String::from_utf8(usage).unwrap();
+    for kernel in ["take", "give"] {
+        let wanted = format!("Function {kernel}:\n  REG:32 ");
+        assert!(usage.contains(&wanted), "{usage}");
+    }
+}
+
+#[test]
 #[ignore = "needs rust-src"]
 fn kernels_that_may_format_a_panic_are_listed() {
     let ptx = on_warpheap(

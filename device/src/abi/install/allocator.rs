@@ -12,7 +12,7 @@ use crate::platform::ptx::Gpu;
 #[inline]
 pub(super) fn explained(block: *mut u8) -> *mut u8 {
     if block.is_null() && !Gpu.descriptor().is_attached() {
-        stop::for_missing_heap()
+        stop::for_missing_heap_inlined()
     }
     block
 }

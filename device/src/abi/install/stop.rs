@@ -26,6 +26,8 @@ unsafe extern "C" {
 }
 
 /// Returns in one thread only. The rest wait, since their traps would cut its message short.
+#[cold]
+#[inline(never)]
 fn become_speaker() {
     let flag = (&raw mut SPOKEN_FOR) as u64;
     let taken: u32;
@@ -46,6 +48,13 @@ fn become_speaker() {
 #[cold]
 #[inline(never)]
 pub fn for_missing_heap() -> ! {
+    for_missing_heap_inlined()
+}
+
+/// The same, for a kernel. A function that makes a system call keeps its return address above
+/// register 31, so every kernel that could reach it would need more than 32.
+#[inline(always)]
+pub(super) fn for_missing_heap_inlined() -> ! {
     let message = c"a heap is attached: call Heap::attach on this module, or warpheap_init";
     become_speaker();
     // SAFETY: all three are C strings.

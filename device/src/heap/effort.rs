@@ -1,0 +1,92 @@
+//! What a team has spent on its search, and when it settles for null.
+
+use super::queue::Place;
+use super::view::View;
+use crate::layout::bits::Field;
+use crate::platform::Platform;
+use crate::platform::team::{Team, Warp};
+use crate::policy;
+
+const TURNS: Field = Field::first(8);
+const TURNS_IN_HOLES: Field = TURNS.then(8);
+const LAPS: Field = TURNS_IN_HOLES.then(8);
+const WAITS: Field = LAPS.then(8);
+/// The lanes that have no block, the turns since one got one, and the clock soon after that.
+const UNSERVED: Field = WAITS.then(6);
+const BARREN_TURNS: Field = UNSERVED.then(8);
+const SINCE: Field = BARREN_TURNS.then(18);
+
+/// Counts that saturate. They share two words, since each that a search keeps goes to the stack.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Effort(u64);
+
+impl Effort {
+    #[inline(always)]
+    fn count(&mut self, field: Field) -> u32 {
+        self.0 += field.of((field.get(self.0) < field.most()).into());
+        field.get(self.0)
+    }
+
+    #[inline(always)]
+    pub fn count_turn(&mut self, unserved: u32) {
+        if UNSERVED.get(self.0) != unserved {
+            self.0 = self.0 & !(UNSERVED.mask() | BARREN_TURNS.mask() | SINCE.mask())
+                | UNSERVED.of(unserved);
+        }
+        self.count(TURNS);
+        self.count(BARREN_TURNS);
+    }
+
+    #[inline(always)]
+    pub fn count_turn_in_holes(&mut self) {
+        self.count(TURNS_IN_HOLES);
+    }
+
+    #[inline(always)]
+    pub fn turns_in_holes(self) -> u32 {
+        TURNS_IN_HOLES.get(self.0)
+    }
+
+    /// Returns the laps so far.
+    #[inline(always)]
+    pub fn count_lap(&mut self) -> u32 {
+        self.count(LAPS)
+    }
+
+    /// Returns the waits for other threads' claims so far.
+    #[inline(always)]
+    pub fn count_wait(&mut self) -> u32 {
+        self.count(WAITS)
+    }
+
+    /// Whether a team should settle for null, after other threads were in its way so often. Its
+    /// longest request would fill a page with so many `blocks_a_page`.
+    #[inline(always)]
+    pub fn is_in_vain(self, view: View, collisions: u32, blocks_a_page: u32) -> bool {
+        let collisions = collisions + WAITS.get(self.0);
+        // Once the heap is known to be busy, a long search tries the patience too.
+        let setbacks = match collisions {
+            0 => 0,
+            _ => collisions.max(TURNS.get(self.0)),
+        };
+        view.has_few_free_pages() && collisions >= policy::UTMOST_PATIENCE * blocks_a_page.max(1)
+            || view.patience().is_some_and(|patience| setbacks >= patience)
+    }
+
+    /// Whether the team has got nothing for a long time, in a crowd that wants more than there is.
+    /// Frees then keep hints dirty, and the crowd keeps them locked, so no lap would end.
+    #[inline(always)]
+    pub fn is_starved<P: Platform>(&mut self, team: Warp<P>, view: View, place: &Place<P>) -> bool {
+        if BARREN_TURNS.get(self.0) < policy::TIMED_TURN || !view.has_few_free_pages() {
+            return false;
+        }
+        let now = team.by_leader(|| team.0.microseconds()) & SINCE.most();
+        if !SINCE.is_set(self.0) {
+            self.0 |= SINCE.of(now | 1);
+        }
+        let elapsed = (now | 1).wrapping_sub(SINCE.get(self.0)) & SINCE.most();
+        BARREN_TURNS.get(self.0) >= policy::STARVED_TURNS
+            && elapsed >= policy::STARVED_MICROSECONDS
+            && place.is_crowded()
+    }
+}

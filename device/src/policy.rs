@@ -210,6 +210,10 @@ pub const VISITS: u32 = 24;
 pub const TURNS_IN_FEW_HOLES: u32 = 2;
 pub const TURNS_IN_MANY_HOLES: u32 = 16;
 
+/// The holes that each lane measures once its team is served. A page with more keeps its hint
+/// [churn among survivors of 16 B: 19% slower].
+pub const MEASURED_HOLES: u32 = 4;
+
 const SNUG_SIXTEENTHS: u32 = 6;
 
 /// Whether teams look for the hole that fits best, and not for any [rise 64: 87% for 93].
@@ -373,6 +377,10 @@ pub const FRAGMENTED_PATIENCE: u32 = 24;
 /// Any launch's then ends at this many for each block that a page holds. So many callers are ahead
 /// that they want more than there is.
 pub const UTMOST_PATIENCE: u32 = 128;
+
+/// A turn that met nobody tries a team's patience this much less, and only if others have searched
+/// meanwhile. Or the last of a crowd would dissolve every slab alone [`chaos`: launches of 120 ms].
+pub const LONE_TURNS_A_SETBACK: u32 = 8;
 
 /// It also ends after this many turns and this long with no lane served, while more teams wait than
 /// may search [`chaos`: launches of 80 ms for 35]. Either alone could pass on a heap that has room.

@@ -13,7 +13,7 @@ use crate::platform::Platform;
 use crate::platform::team::{Team, Warp};
 use crate::policy;
 use crate::reclaim::Reclaim;
-use crate::summary::Fit;
+use crate::summary::Sweep;
 
 impl<P: Platform> Allocator<P> {
     /// For every lane of an unfinished fast path. Returns the lane's block, or null.
@@ -23,23 +23,33 @@ impl<P: Platform> Allocator<P> {
         let (class, stride) = request.class(self.geometry(), self.geometry().class_limit());
         let has_drawn = (class != NO_CLASS) & !self.0.descriptor().is_checked();
         let (drawn, mut view) = (result.draw().0, None);
-        let (is_closed, mut uses_cursor) = (has_drawn & drawn.is_closed(), has_drawn);
+        let (is_closed, mut stays_closed) = (has_drawn & drawn.is_closed(), false);
         // On an aged heap, each launch would ask every cursor to open, and get the same answer.
         if team.any(is_closed & !drawn.remembers(self.0.launch_id())) {
-            let seen = View::of(team, request, false);
-            uses_cursor &= !(is_closed && seen.has_idle_room_for(stride / GRAIN));
+            let seen = View::first(team, request);
+            stays_closed = is_closed && seen.has_idle_room_for(stride / GRAIN);
             view = Some(seen);
         }
         let mut block = 0;
-        if team.any(uses_cursor) {
-            block = self.alloc_in_slab(team, request, result, uses_cursor);
+        if team.any(has_drawn & !stays_closed) {
+            block = self.alloc_in_slab(team, request, result, has_drawn & !stays_closed);
         }
         if team.any(block == 0) {
             // A cursor closes before the heap is full.
             let may_be_full = view.is_none() && team.any(is_closed & (block == 0));
             if !(may_be_full && self.is_plainly_full(team, request, block == 0)) {
                 let place = Place::take(team);
-                block = self.find_room(team, request, block, &place, view);
+                // The loop's usual first turn, without all that the loop puts on the stack.
+                if !team.any(!stays_closed)
+                    && let Some(seen) = view.take_if(|it| it.leads_to_holes())
+                {
+                    place.wait();
+                    let (want, fit) = (request.need(self.geometry()).grains, seen.fit(&place));
+                    block = self.alloc_in_hole(team, want, true, fit, &mut Sweep::new());
+                }
+                if team.any(block == 0) {
+                    block = self.find_room(team, request, block, &place, view);
+                }
                 place.leave();
             }
             let has_failed = (block == 0) & reports & !request.is_optional();
@@ -75,18 +85,10 @@ impl<P: Platform> Allocator<P> {
             let view =
                 (first_view.take()).unwrap_or_else(|| View::of(team, request, place.is_behind()));
             let may_grow = growth.is_possible(view.pages()) & !is_denied;
-            // A place behind others shows that the heap is busy, as a collision does.
-            let collisions = search.collisions()
-                + u32::from(is_queued) * policy::EXHAUSTED_PATIENCE
-                + u32::from(place.is_behind());
-            if !may_grow && collisions != 0 {
-                let largest = team.max(request.size.min(1 << 31) as u32);
-                let blocks_a_page = geometry.page_bytes() as u32 >> (largest | 1).ilog2();
-                if effort.is_in_vain(view, collisions, blocks_a_page)
-                    || effort.is_starved(team, view, place)
-                {
-                    return block;
-                }
+            let collisions =
+                search.collisions() + u32::from(is_queued) * policy::EXHAUSTED_PATIENCE;
+            if !may_grow && effort.is_in_vain(team, view, place, collisions, request.size) {
+                return block;
             }
             if core::mem::take(&mut is_queued) && !may_grow {
                 place.wait();
@@ -117,12 +119,9 @@ impl<P: Platform> Allocator<P> {
                     block |= self.alloc_large(team, need.pages.only_if(takes_part), search.runs());
                 }
                 Step::Holes { may_lead } => {
-                    // A crowd that is too large to search at once has no time to be choosy.
-                    let is_snug = view.must_fit_snugly() && !place.is_behind();
                     effort.count_turn_in_holes();
-                    let fit = if is_snug { Fit::Snug } else { Fit::Any };
-                    block |=
-                        self.alloc_in_hole(team, need.grains, may_lead, fit, &mut search.holes);
+                    let (fit, sweep) = (view.fit(place), &mut search.holes);
+                    block |= self.alloc_in_hole(team, need.grains, may_lead, fit, sweep);
                 }
                 Step::NewPages { takes_part } => {
                     block |= self.alloc_in_new_pages(

@@ -59,25 +59,34 @@ impl Effort {
         self.count(WAITS)
     }
 
-    /// Whether a team should settle for null, after other threads were in its way so often. Its
-    /// longest request would fill a page with so many `blocks_a_page`.
+    /// Whether a team should settle for null, after other threads were in its way so often.
+    /// `size` is the lane's request.
     #[inline(always)]
-    pub fn is_in_vain(self, view: View, collisions: u32, blocks_a_page: u32) -> bool {
-        let collisions = collisions + WAITS.get(self.0);
-        // Once the heap is known to be busy, a long search tries the patience too.
-        let setbacks = match collisions {
-            0 => 0,
-            _ => collisions.max(TURNS.get(self.0)),
-        };
-        view.has_few_free_pages() && collisions >= policy::UTMOST_PATIENCE * blocks_a_page.max(1)
-            || view.patience().is_some_and(|patience| setbacks >= patience)
+    pub fn is_in_vain<P: Platform>(
+        &mut self,
+        team: Warp<P>,
+        view: View,
+        place: &Place<P>,
+        collisions: u32,
+        size: usize,
+    ) -> bool {
+        let (collisions, turns) = (collisions + WAITS.get(self.0), TURNS.get(self.0));
+        let is_over = |setbacks| view.patience().is_some_and(|patience| setbacks >= patience);
+        if collisions == 0 && !place.is_behind() {
+            return is_over(turns / policy::LONE_TURNS_A_SETBACK) && place.has_had_company();
+        }
+        let page_bytes = team.0.descriptor().geometry.page_bytes() as u32;
+        let blocks_a_page = page_bytes >> (team.max(size.min(1 << 31) as u32) | 1).ilog2();
+        let is_outnumbered = collisions >= policy::UTMOST_PATIENCE * blocks_a_page.max(1);
+        is_over(collisions.max(turns))
+            || view.has_few_free_pages() && (is_outnumbered || self.is_starved(team, place))
     }
 
     /// Whether the team has got nothing for a long time, in a crowd that wants more than there is.
     /// Frees then keep hints dirty, and the crowd keeps them locked, so no lap would end.
     #[inline(always)]
-    pub fn is_starved<P: Platform>(&mut self, team: Warp<P>, view: View, place: &Place<P>) -> bool {
-        if BARREN_TURNS.get(self.0) < policy::TIMED_TURN || !view.has_few_free_pages() {
+    fn is_starved<P: Platform>(&mut self, team: Warp<P>, place: &Place<P>) -> bool {
+        if BARREN_TURNS.get(self.0) < policy::TIMED_TURN {
             return false;
         }
         let now = team.by_leader(|| team.0.microseconds()) & SINCE.most();

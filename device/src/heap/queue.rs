@@ -63,18 +63,28 @@ impl<P: Platform> Place<P> {
         self.team.by_leader(|| searchers(platform)) > most
     }
 
+    /// Whether any other team has been here since this one came.
+    #[inline(always)]
+    pub fn has_had_company(&self) -> bool {
+        let is_shared =
+            |queue| PRESENT.get(queue) > 1 || GONE.get(queue) != self.due.wrapping_sub(self.ahead);
+        (self.team).by_leader(|| is_shared(self.team.0.load(global::QUEUE, Relaxed)).into()) != 0
+    }
+
     /// Returns once enough teams have left, or none has for so long that they must be held up.
     #[inline(always)]
     pub fn wait(&self) {
         let (platform, mut ahead, mut stalls) = (self.team.0, self.ahead, 0);
         while ahead != 0 && stalls < policy::QUEUE_WAITS {
-            platform.sleep(policy::queue_nanoseconds(ahead));
             let now = self.team.by_leader(|| {
                 let gone = GONE.get(platform.load(global::QUEUE, Relaxed));
                 (self.due.wrapping_sub(gone) as i32).max(0) as u32
             });
             stalls += u32::from(now >= ahead);
             ahead = ahead.min(now);
+            if ahead != 0 {
+                platform.sleep(policy::queue_nanoseconds(ahead));
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! What a team that searches for room knows of the whole heap.
 
 use super::Request;
+use super::queue::Place;
 use crate::growth::Growth;
 use crate::layout::Tree;
 use crate::layout::bits::Field;
@@ -8,7 +9,7 @@ use crate::pages::{Pages, Patience};
 use crate::platform::Platform;
 use crate::platform::team::{Team, Warp};
 use crate::policy;
-use crate::summary::{Key, Roots};
+use crate::summary::{Fit, Key, Roots};
 
 const FREE: Field = Field::first(23);
 const PAGES: Field = FREE.then(23);
@@ -32,13 +33,29 @@ pub(super) struct View {
 }
 
 impl View {
+    /// For a team that had to queue if it `is_behind`.
     #[inline(always)]
     pub fn of<P: Platform>(team: Warp<P>, request: Request, is_behind: bool) -> Self {
+        Self::shared(team, request, |size, is_varied| {
+            Self::read_outlined(team.0, size, is_varied, is_behind)
+        })
+    }
+
+    /// The same at the start of a call, which has few values to keep and so spares a stack frame.
+    #[inline(always)]
+    pub fn first<P: Platform>(team: Warp<P>, request: Request) -> Self {
+        Self::shared(team, request, |size, is_varied| {
+            Self::read(team.0, size, is_varied, false)
+        })
+    }
+
+    #[inline(always)]
+    fn shared(team: impl Team, request: Request, read: impl FnOnce(u32, bool) -> Self) -> Self {
         let size = request.size as u32;
         let is_varied = team.max(size) != team.min(size);
         let mut view = Self::default();
         if team.lane() == team.leader() {
-            view = Self::read(team.0, size, is_varied, is_behind);
+            view = read(size, is_varied);
         }
         Self {
             roots: Roots(team.shuffle_wide(view.roots.0, team.leader())),
@@ -46,8 +63,18 @@ impl View {
         }
     }
 
-    /// For a team whose leader asks for `size`, and whose other lanes differ if it `is_varied`.
     #[inline(never)]
+    fn read_outlined<P: Platform>(
+        platform: P,
+        size: u32,
+        is_varied: bool,
+        is_behind: bool,
+    ) -> Self {
+        Self::read(platform, size, is_varied, is_behind)
+    }
+
+    /// For a team whose leader asks for `size`, and whose other lanes differ if it `is_varied`.
+    #[inline(always)]
     fn read<P: Platform>(platform: P, size: u32, is_varied: bool, is_behind: bool) -> Self {
         let (refused, stats) = (Pages(platform).refused(size), Pages(platform).stats());
         let patience = stats.patience(refused, is_varied, is_behind);
@@ -122,9 +149,19 @@ impl View {
         LOW.is_set(self.counts)
     }
 
+    /// Whether a team that has idle room to use should start with holes.
     #[inline(always)]
-    pub fn must_fit_snugly(self) -> bool {
-        SNUG.is_set(self.counts)
+    pub fn leads_to_holes(self) -> bool {
+        !self.has_idle_slabs() && self.patience().is_none()
+    }
+
+    /// A crowd that is too large to search at once has no time to be choosy.
+    #[inline(always)]
+    pub fn fit<P: Platform>(self, place: &Place<P>) -> Fit {
+        match SNUG.is_set(self.counts) && !place.is_behind() {
+            true => Fit::Snug,
+            false => Fit::Any,
+        }
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ use crate::layout::{CELLS_A_WORD, Page, Word, bits};
 use crate::platform::Platform;
 use crate::platform::deal::Deal;
 use crate::platform::team::{Team, Warp};
+use crate::policy;
 
 /// The most that one lane loads at a time.
 const SHARE_GRAINS: u32 = 4 * CELLS_A_WORD;
@@ -99,7 +100,7 @@ impl<P: Platform> Mixed<P> {
                     after_earlier
                 },
             };
-            let last = deal.offer_all(team, share, true);
+            let last = deal.offer_all(team, share, policy::MEASURED_HOLES)?;
             open = loaded
                 - team.max(if last.end == loaded {
                     last.end - last.start

@@ -60,7 +60,7 @@ impl<P: Platform> Pages<P> {
             }
         });
         let mut deal = Deal::new(look.want, self.origin(), look.tolerance);
-        deal.offer_all(team, runs, false);
+        deal.offer_all(team, runs, 0);
         match deal.place {
             Some(first) => (self.claim_at(first, request), 0),
             None => (Run::NONE, deal.least_declined),

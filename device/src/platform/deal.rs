@@ -104,25 +104,27 @@ impl Deal {
     }
 
     /// Deals out each lane's `stretches` side by side, and returns what is left of the lane's last.
-    /// Once every lane is served it goes on only `to_measure` the rest.
+    /// Once every lane is served, it looks at only so many more `to_measure` them. `None` if that
+    /// may not have been all.
     #[inline(always)]
     pub fn offer_all(
         &mut self,
         team: impl Team,
         mut stretches: impl Iterator<Item = Range<u32>>,
-        to_measure: bool,
-    ) -> Range<u32> {
+        mut to_measure: u32,
+    ) -> Option<Range<u32>> {
         let mut own = 0..0;
         loop {
             let too_short = team.min(self.wanted().length.wrapping_sub(1));
-            let mut has_offer = false;
-            while !has_offer && (to_measure || too_short != u32::MAX) {
+            let (is_served, mut has_offer) = (too_short == u32::MAX, false);
+            while !has_offer && (to_measure != 0 || !is_served) {
                 self.longest_left = self.longest_left.max(own.end - own.start);
                 let Some(next) = stretches.next() else { break };
                 (has_offer, own) = (next.end - next.start > too_short, next);
+                to_measure -= u32::from(is_served);
             }
             if !team.any(has_offer) {
-                return own;
+                return (!team.any(to_measure == 0)).then_some(own);
             }
             self.round(team, &mut own);
         }

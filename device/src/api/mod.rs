@@ -90,8 +90,18 @@ impl<P: Platform> Heap<P> {
     ///
     /// Each lane of an unfinished `result` calls this once, with the request that it came from.
     #[inline(always)]
-    pub unsafe fn alloc_slow(self, size: usize, align: usize, mut result: AllocResult) -> *mut u8 {
-        let (descriptor, request) = (self.0.descriptor(), Request { size, align });
+    pub unsafe fn alloc_slow(self, size: usize, align: usize, result: AllocResult) -> *mut u8 {
+        // Nothing is kept across either call, so this has next to no stack frame.
+        match self.0.descriptor().is_plain() {
+            true => Allocator(self.0).alloc_slow(Request { size, align }, result, true),
+            false => self.alloc_with_options(Request { size, align }, result),
+        }
+    }
+
+    /// For a heap that is checked or counted, or for none.
+    #[inline(never)]
+    fn alloc_with_options(self, request: Request, mut result: AllocResult) -> *mut u8 {
+        let descriptor = self.0.descriptor();
         if !descriptor.is_attached() {
             return core::ptr::null_mut();
         }

@@ -17,7 +17,7 @@ use crate::summary::Sweep;
 
 impl<P: Platform> Allocator<P> {
     /// For every lane of an unfinished fast path. Returns the lane's block, or null.
-    #[inline(always)]
+    #[inline(never)]
     pub fn alloc_slow(self, request: Request, result: AllocResult, reports: bool) -> *mut u8 {
         let team = Warp(self.0, result.unfinished());
         let (class, stride) = request.class(self.geometry(), self.geometry().class_limit());

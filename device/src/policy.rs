@@ -382,10 +382,13 @@ pub const UTMOST_PATIENCE: u32 = 128;
 /// meanwhile. Or the last of a crowd would dissolve every slab alone [`chaos`: launches of 120 ms].
 pub const LONE_TURNS_A_SETBACK: u32 = 8;
 
-/// It also ends after this many turns and this long with no lane served, while more teams wait than
-/// may search [`chaos`: launches of 80 ms for 35]. Either alone could pass on a heap that has room.
+/// Patience also ends after this many turns and this long with no lane served, while more teams wait
+/// than may search [`chaos`: launches of 80 ms for 35].
 pub const STARVED_TURNS: u32 = 32;
 pub const STARVED_MICROSECONDS: u32 = 4000;
+/// That holds only with less room than this, since a crowd can also starve beside slabs that have yet
+/// to be dissolved.
+pub const STARVED_PART: u32 = 8;
 /// A search reads the clock from this turn on, which most never reach.
 pub const TIMED_TURN: u32 = 8;
 

@@ -3,6 +3,7 @@
 use super::queue::Place;
 use super::view::View;
 use crate::layout::bits::Field;
+use crate::pages::Pages;
 use crate::platform::Platform;
 use crate::platform::team::{Team, Warp};
 use crate::policy;
@@ -97,5 +98,6 @@ impl Effort {
         BARREN_TURNS.get(self.0) >= policy::STARVED_TURNS
             && elapsed >= policy::STARVED_MICROSECONDS
             && place.is_crowded()
+            && team.by_leader(|| Pages(team.0).is_nearly_full().into()) != 0
     }
 }

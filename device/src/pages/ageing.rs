@@ -70,6 +70,12 @@ impl PageStats {
         self.has_idle_slabs() || self.has_idle_holes() && !self.may_pass_over_holes()
     }
 
+    /// The free pages, and those that the idle room would make.
+    #[inline(always)]
+    pub(super) fn room_and_idle(self) -> u32 {
+        self.room() + self.idle.hole_pages() + self.idle.half_free_pages()
+    }
+
     /// For a team whose lanes ask for several sizes if it `is_varied`, and that had to queue if it
     /// `is_behind`.
     ///
@@ -77,7 +83,7 @@ impl PageStats {
     /// one size, which is promised more, unless the tree shows that there are none.
     #[inline(always)]
     pub fn patience(self, refused: Refused, is_varied: bool, is_behind: bool) -> Patience {
-        let room = self.room() + self.idle.hole_pages() + self.idle.half_free_pages();
+        let room = self.room_and_idle();
         let is_full =
             room < self.pages() / policy::SCARCE_PART && !self.roots.admit(Tree::Slabs, Key::ANY);
         let has_many_sizes =

@@ -163,6 +163,12 @@ impl<P: Platform> Pages<P> {
         }
     }
 
+    #[inline(never)]
+    pub fn is_nearly_full(self) -> bool {
+        let stats = self.stats();
+        stats.room_and_idle() < stats.pages() / policy::STARVED_PART
+    }
+
     /// Counts a change to the idle room of the slab or mixed page at `page`.
     #[inline(always)]
     pub fn count_idle(self, page: Page, before: Idle, after: Idle) {

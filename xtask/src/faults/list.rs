@@ -126,7 +126,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "raise-without-release",
         place: ("summary/mod.rs", "fn raise_inlined"),
-        anchor: "«self.0.fence(Release)»; let was_open",
+        anchor: "«self.0.fence(Release)»; let closed",
         faulty: "",
         test: race("hints::a_new_run_against_lowering_its_leaf"),
     },
@@ -191,16 +191,16 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "raise-left-to-another",
         place: ("summary/mod.rs", "fn raise_inlined"),
-        anchor: "«self.is_open(path, last)»",
-        faulty: "true",
+        anchor: "«self.closed_levels(path, last)»",
+        faulty: "0",
         test: race("hints::a_thread_finds_its_own_hole_while_another_raises_the_hint"),
     },
     // Dropped locks.
     Fault {
         name: "page-released-while-locked",
         place: ("mixed/free.rs", "fn release_if_empty"),
-        anchor: "«self.holes().try_lock(page.0)»",
-        faulty: "_ = self.holes().try_lock(page.0); true",
+        anchor: "«self.holes().lock_to_lower(page.0)»",
+        faulty: "self.holes().lock_to_lower(page.0).or(Some(Key::NONE))",
         test: race("holes::filling_against_the_release_of_the_emptied_page"),
     },
     Fault {

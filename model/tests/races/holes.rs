@@ -67,12 +67,15 @@ fn two_last_frees_against_reuse_of_the_page() {
     assert_sometimes_reused(&race.run(WIDE), long);
 }
 
-/// A hint that is left from the page's last use leads the search there at any moment.
+/// A hint that is left from a free in the next page leads the search there at any moment.
 #[test]
 fn a_new_mixed_page_against_a_search() {
-    let mut stage = Stage::new(1);
+    let mut stage = Stage::new(2);
+    let [first_page] = stage.allocate(PAGE);
     let [first, second] = stage.mixed(512);
     stage.free_all(&[first, second]);
+    stage.allocate::<1>(PAGE);
+    stage.free(first_page);
     let race = stage.race().thread(|t| _ = t.allocate(256));
     let outcomes = race.thread(|t| _ = t.allocate(128)).run(MEDIUM);
     assert_refusals(&outcomes, &[0]);

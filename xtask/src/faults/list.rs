@@ -51,7 +51,7 @@ pub const FAULTS: &[Fault] = &[
         place: ("cursors/refill.rs", "fn publish"),
         anchor: "«AcqRel»",
         faulty: "Relaxed",
-        test: race("cursors::a_refill_against_a_draw"),
+        test: race("cursors::an_early_refill_against_draws_of_the_old_batch_and_the_new"),
     },
     Fault {
         name: "relaxed-first-batch",

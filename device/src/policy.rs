@@ -204,7 +204,7 @@ pub const WORTHY_PART_OF_A_PAGE: u32 = 4;
 /// Pages that a team visits before it looks at the whole heap again [rise 64: 30% slower].
 pub const VISITS: u32 = 24;
 
-/// After so many such turns a team takes new pages if there are any. A lap of hints that are too
+/// After so many rounds of such visits a team takes new pages if there are any. A lap of hints that are too
 /// high is long [churn of 16 B to 1 MiB: 5 times as slow in one run of six]. With many holes, fewer
 /// turns are quicker and pack worse [rise 256 with 4: 12% quicker, and 87.1% for 88.6].
 pub const TURNS_IN_FEW_HOLES: u32 = 2;
@@ -271,7 +271,7 @@ pub const LOOK_WORDS: u32 = 16;
 pub const CROWDED_CLAIMS: u32 = 256;
 pub const CROWDED_LOOK_WORDS: u32 = 1;
 
-/// Such looks by a team, and by a refill, before it tries elsewhere
+/// Looks at the bitmap by a team, and by a refill, before it tries elsewhere
 /// [rise 2048: 75% for 94; ragged 64: 3 times as slow].
 pub const LOOKS: u32 = 12;
 pub const BATCH_LOOKS: u32 = 6;

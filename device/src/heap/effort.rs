@@ -17,7 +17,7 @@ const UNSERVED: Field = WAITS.then(6);
 const BARREN_TURNS: Field = UNSERVED.then(8);
 const SINCE: Field = BARREN_TURNS.then(18);
 
-/// Counts that saturate. They share two words, since each that a search keeps goes to the stack.
+/// Counts that saturate. They are packed, since each value that a search keeps goes to the stack.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Effort(u64);
 

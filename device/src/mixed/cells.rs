@@ -23,7 +23,7 @@ impl Cells {
     pub const WHOLE_PAGE: Self = Self::new(!1, u32::MAX);
 
     /// A word that lies wholly inside a block, which goes on for at least `grains` from the word's
-    /// start. It spares a free the reading of those, and cannot be either.
+    /// start, so that a free need not read them. No real blocks have these cells.
     #[inline(always)]
     pub fn going_on_for(grains: u32) -> Self {
         Self::new((grains / CELLS_A_WORD) << 4 | IMPOSSIBLE, u32::MAX)

@@ -19,6 +19,7 @@ pub use word::Cursor;
 
 use crate::layout::{Class, Geometry, Page, Word};
 use crate::pages::Run;
+use crate::platform::team::Solo;
 use crate::platform::{Platform, Update};
 use crate::policy;
 use crate::slabs::{Slabs, State};
@@ -204,7 +205,7 @@ impl<P: Platform> Shard<P> {
         let mut first = leftovers.next();
         if let Some((head, slots)) = first.filter(|&(_, slots)| slots < old.slots()) {
             self.platform.fence(Release);
-            slabs.settle(head, slabs.add_freed(head, slots), slots);
+            slabs.settle(Solo, head, slabs.add_freed(head, slots), slots);
             first = leftovers.next();
         }
         if let Some((first, _)) = first {

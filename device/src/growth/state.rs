@@ -22,7 +22,7 @@ impl State {
 
     #[inline(always)]
     fn with(self, field: Field, value: u32) -> Self {
-        Self(self.0 & !field.mask() | field.of(value & field.most()))
+        Self(field.replace(self.0, value & field.most()))
     }
 
     #[inline(always)]

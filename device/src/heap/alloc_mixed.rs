@@ -20,7 +20,9 @@ impl<P: Platform> Allocator<P> {
         }
     }
 
-    #[inline(always)]
+    /// All that a visit needs is inlined, because each call moves some kilobytes of registers to
+    /// the stack and back, and with a whole GPU's stacks that goes through the second-level cache.
+    #[inline(never)]
     pub(super) fn alloc_in_hole(
         self,
         team: Warp<P>,

@@ -55,7 +55,7 @@ impl<P: Platform> Allocator<P> {
     ///
     /// Each ticket's slot is made live before the team waits for anything, since a thread that
     /// dissolves the slab waits for that.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn alloc_in_slab(
         self,
         team: Warp<P>,

@@ -5,10 +5,11 @@ use core::sync::atomic::Ordering::AcqRel;
 use super::effort::Effort;
 use super::queue::Place;
 use super::search::{Search, Step};
-use super::view::View;
+use super::view::{FirstStep, View};
 use super::{AllocResult, Allocator, NO_CLASS, Request};
 use crate::growth::{Growth, Outcome, Urgency};
 use crate::layout::GRAIN;
+use crate::pages::Placement;
 use crate::platform::Platform;
 use crate::platform::team::{Team, Warp};
 use crate::policy;
@@ -22,35 +23,41 @@ impl<P: Platform> Allocator<P> {
         let team = Warp(self.0, result.unfinished());
         let (class, stride) = request.class(self.geometry(), self.geometry().class_limit());
         let has_drawn = (class != NO_CLASS) & !self.0.descriptor().is_checked();
-        let (drawn, mut view) = (result.draw().0, None);
-        let (is_closed, mut stays_closed) = (has_drawn & drawn.is_closed(), false);
+        let (drawn, mut step) = (result.draw().0, FirstStep::None);
+        let (is_closed, mut draws) = (has_drawn & drawn.is_closed(), has_drawn);
         // On an aged heap, each launch would ask every cursor to open, and get the same answer.
-        if team.any(is_closed & !drawn.remembers(self.0.launch_id())) {
-            let seen = View::first(team, request);
-            stays_closed = is_closed && seen.has_idle_room_for(stride / GRAIN);
-            view = Some(seen);
+        let is_asking = team.any(is_closed & !drawn.remembers(self.0.launch_id()));
+        let is_large = !team.any(class != NO_CLASS);
+        if is_asking || is_large {
+            let view = View::of(team, request, false);
+            draws &= !(is_closed && view.has_idle_room_for(stride / GRAIN));
+            step = view.first_step(team.0, is_large, !team.any(!has_drawn | draws));
         }
         let mut block = 0;
-        if team.any(has_drawn & !stays_closed) {
-            block = self.alloc_in_slab(team, request, result, has_drawn & !stays_closed);
+        if team.any(draws) {
+            block = self.alloc_in_slab(team, request, result, draws);
+        } else if step == FirstStep::Large {
+            let want = request.need(self.geometry()).pages;
+            block = self.alloc_large(team, want, &mut Placement::new());
         }
         if team.any(block == 0) {
             // A cursor closes before the heap is full.
-            let may_be_full = view.is_none() && team.any(is_closed & (block == 0));
+            let may_be_full = match is_large {
+                true => step == FirstStep::None,
+                false => !is_asking && team.any(is_closed & (block == 0)),
+            };
             if !(may_be_full && self.is_plainly_full(team, request, block == 0)) {
                 let place = Place::take(team);
-                // The loop's usual first turn, without all that the loop puts on the stack.
-                if !team.any(!stays_closed)
-                    && let Some(seen) = view.take_if(|it| it.leads_to_holes())
-                {
-                    place.wait();
-                    let (want, fit) = (request.need(self.geometry()).grains, seen.fit(&place));
-                    block = self.alloc_in_hole(team, want, true, fit, &mut Sweep::new());
+                if let FirstStep::Holes(fit) = step {
+                    place.wait(team);
+                    let want = request.need(self.geometry()).grains;
+                    block =
+                        self.alloc_in_hole(team, want, true, place.choosy(fit), &mut Sweep::new());
                 }
                 if team.any(block == 0) {
-                    block = self.find_room(team, request, block, &place, view);
+                    block = self.find_room(team, request, block, place);
                 }
-                place.leave();
+                place.leave(team);
             }
             let has_failed = (block == 0) & reports & !request.is_optional();
             if team.any(has_failed) {
@@ -64,15 +71,8 @@ impl<P: Platform> Allocator<P> {
     /// Finds room for the lanes whose `block` is zero. All lanes share the work.
     ///
     /// Each turn serves a lane, moves a lap on, or finds another thread at work.
-    #[inline(always)]
-    fn find_room(
-        self,
-        team: Warp<P>,
-        request: Request,
-        mut block: u64,
-        place: &Place<P>,
-        mut first_view: Option<View>,
-    ) -> u64 {
+    #[inline(never)]
+    fn find_room(self, team: Warp<P>, request: Request, mut block: u64, place: Place) -> u64 {
         let (geometry, reclaim, growth) = (self.geometry(), Reclaim(self.0), Growth(self.0));
         let (mut search, mut effort) = (Search::new(), Effort::default());
         let (mut is_queued, mut is_denied) = (place.is_behind(), false);
@@ -82,8 +82,7 @@ impl<P: Platform> Allocator<P> {
             if unserved == 0 {
                 return block;
             }
-            let view =
-                (first_view.take()).unwrap_or_else(|| View::of(team, request, place.is_behind()));
+            let view = View::of(team, request, place.is_behind());
             let may_grow = growth.is_possible(view.pages()) & !is_denied;
             let collisions =
                 search.collisions() + u32::from(is_queued) * policy::EXHAUSTED_PATIENCE;
@@ -91,7 +90,7 @@ impl<P: Platform> Allocator<P> {
                 return block;
             }
             if core::mem::take(&mut is_queued) && !may_grow {
-                place.wait();
+                place.wait(team);
                 continue;
             }
             effort.count_turn(unserved);
@@ -120,7 +119,7 @@ impl<P: Platform> Allocator<P> {
                 }
                 Step::Holes { may_lead } => {
                     effort.count_turn_in_holes();
-                    let (fit, sweep) = (view.fit(place), &mut search.holes);
+                    let (fit, sweep) = (place.choosy(view.fit()), &mut search.holes);
                     block |= self.alloc_in_hole(team, need.grains, may_lead, fit, sweep);
                 }
                 Step::NewPages { takes_part } => {

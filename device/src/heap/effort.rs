@@ -1,6 +1,6 @@
 //! What a team has spent on its search, and when it settles for null.
 
-use super::queue::Place;
+use super::queue::{self, Place};
 use super::view::View;
 use crate::layout::bits::Field;
 use crate::pages::Pages;
@@ -24,7 +24,7 @@ pub(super) struct Effort(u64);
 impl Effort {
     #[inline(always)]
     fn count(&mut self, field: Field) -> u32 {
-        self.0 += field.of((field.get(self.0) < field.most()).into());
+        self.0 = field.counted(self.0);
         field.get(self.0)
     }
 
@@ -67,26 +67,26 @@ impl Effort {
         &mut self,
         team: Warp<P>,
         view: View,
-        place: &Place<P>,
+        place: Place,
         collisions: u32,
         size: usize,
     ) -> bool {
         let (collisions, turns) = (collisions + WAITS.get(self.0), TURNS.get(self.0));
         let is_over = |setbacks| view.patience().is_some_and(|patience| setbacks >= patience);
         if collisions == 0 && !place.is_behind() {
-            return is_over(turns / policy::LONE_TURNS_A_SETBACK) && place.has_had_company();
+            return is_over(turns / policy::LONE_TURNS_A_SETBACK) && place.has_had_company(team);
         }
         let page_bytes = team.0.descriptor().geometry.page_bytes() as u32;
         let blocks_a_page = page_bytes >> (team.max(size.min(1 << 31) as u32) | 1).ilog2();
         let is_outnumbered = collisions >= policy::UTMOST_PATIENCE * blocks_a_page.max(1);
         is_over(collisions.max(turns))
-            || view.has_few_free_pages() && (is_outnumbered || self.is_starved(team, place))
+            || view.has_few_free_pages() && (is_outnumbered || self.is_starved(team))
     }
 
     /// Whether the team has got nothing for a long time, in a crowd that wants more than there is.
     /// Frees then keep hints dirty, and the crowd keeps them locked, so no lap would end.
     #[inline(always)]
-    fn is_starved<P: Platform>(&mut self, team: Warp<P>, place: &Place<P>) -> bool {
+    fn is_starved<P: Platform>(&mut self, team: Warp<P>) -> bool {
         if BARREN_TURNS.get(self.0) < policy::TIMED_TURN {
             return false;
         }
@@ -97,7 +97,7 @@ impl Effort {
         let elapsed = (now | 1).wrapping_sub(SINCE.get(self.0)) & SINCE.most();
         BARREN_TURNS.get(self.0) >= policy::STARVED_TURNS
             && elapsed >= policy::STARVED_MICROSECONDS
-            && place.is_crowded()
+            && queue::is_crowded(team)
             && team.by_leader(|| Pages(team.0).is_nearly_full().into()) != 0
     }
 }

@@ -79,14 +79,7 @@ impl<P: Platform> Allocator<P> {
         // Lanes that free neighbouring slots in order are a streak, as when they allocated them.
         let group = team.matching(head.0);
         let earlier = group.below(team.lane());
-        let previous = team.shuffle(
-            slot.0,
-            if earlier.is_empty() {
-                team.lane()
-            } else {
-                earlier.highest()
-            },
-        );
+        let previous = team.shuffle(slot.0, earlier.highest_or(team.lane()));
         let is_first_in_page = within / GRAIN < entry.grains();
         let leads = (previous + 1 != slot.0) | (slot.0 % 64 == 0) | is_first_in_page;
         let followers = team.followers(group, leads);
@@ -133,10 +126,11 @@ impl<P: Platform> Allocator<P> {
     /// For work that [`FreeWork::only_settles`]. It calls nothing.
     #[inline(always)]
     pub fn settle(self, work: FreeWork) {
-        if SETTLE.is_set(work.tasks) {
-            let (slabs, head) = (Slabs(self.0), Page(HEAD.get(work.tasks)));
-            let (before, slots) = (State(work.before), SETTLE.get(work.tasks));
-            slabs.settle(head, before, slots);
+        let (team, slabs) = (Warp(self.0, work.unfinished()), Slabs(self.0));
+        let (head, before) = (Page(HEAD.get(work.tasks)), State(work.before));
+        let slots = SETTLE.get(work.tasks);
+        slabs.settle(team, head, before, slots);
+        if slots != 0 {
             if before.freed() == 0 {
                 Pages(self.0).note_free();
             }
@@ -145,7 +139,7 @@ impl<P: Platform> Allocator<P> {
                 slabs.count_as_idle(head, after);
             }
         }
-        self.0.sync(work.unfinished());
+        team.sync();
     }
 
     /// For any work.

@@ -10,6 +10,7 @@ use crate::layout::global;
 use crate::platform::team::{Team, Warp};
 use crate::platform::{Platform, Update};
 use crate::policy;
+use crate::summary::Fit;
 
 /// The teams that are waiting or searching.
 const PRESENT: Field = Field::first(32);
@@ -22,18 +23,18 @@ pub fn searchers(platform: impl Platform) -> u32 {
     PRESENT.get(platform.load(global::QUEUE, Relaxed))
 }
 
-/// A team's place in the queue.
-pub(super) struct Place<P> {
-    team: Warp<P>,
+/// A team's place in the queue. It has two words, since a call passes a third through memory.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
     /// How many teams had to leave before this one might search.
     ahead: u32,
     /// How many will then have gone. Only the leader knows.
     due: u32,
 }
 
-impl<P: Platform> Place<P> {
+impl Place {
     #[inline(always)]
-    pub fn take(team: Warp<P>) -> Self {
+    pub fn take<P: Platform>(team: Warp<P>) -> Self {
         let mut before = 0;
         if team.lane() == team.leader() {
             before = team
@@ -43,7 +44,6 @@ impl<P: Platform> Place<P> {
         let searchers = policy::most_searchers(team.0.descriptor().geometry.pages);
         let ahead = (team.max(PRESENT.get(before)) + 1).saturating_sub(searchers);
         Self {
-            team,
             ahead,
             due: GONE.get(before).wrapping_add(ahead),
         }
@@ -51,32 +51,30 @@ impl<P: Platform> Place<P> {
 
     /// Whether the team found too many others there.
     #[inline(always)]
-    pub fn is_behind(&self) -> bool {
+    pub fn is_behind(self) -> bool {
         self.ahead != 0
     }
 
-    /// Whether there are too many others now.
+    /// A crowd that is too large to search at once has no time to be choosy.
     #[inline(always)]
-    pub fn is_crowded(&self) -> bool {
-        let platform = self.team.0;
-        let most = policy::most_searchers(platform.descriptor().geometry.pages);
-        self.team.by_leader(|| searchers(platform)) > most
+    pub fn choosy(self, fit: Fit) -> Fit {
+        if self.is_behind() { Fit::Any } else { fit }
     }
 
     /// Whether any other team has been here since this one came.
     #[inline(always)]
-    pub fn has_had_company(&self) -> bool {
+    pub fn has_had_company<P: Platform>(self, team: Warp<P>) -> bool {
         let is_shared =
             |queue| PRESENT.get(queue) > 1 || GONE.get(queue) != self.due.wrapping_sub(self.ahead);
-        (self.team).by_leader(|| is_shared(self.team.0.load(global::QUEUE, Relaxed)).into()) != 0
+        team.by_leader(|| is_shared(team.0.load(global::QUEUE, Relaxed)).into()) != 0
     }
 
     /// Returns once enough teams have left, or none has for so long that they must be held up.
     #[inline(always)]
-    pub fn wait(&self) {
-        let (platform, mut ahead, mut stalls) = (self.team.0, self.ahead, 0);
+    pub fn wait<P: Platform>(self, team: Warp<P>) {
+        let (platform, mut ahead, mut stalls) = (team.0, self.ahead, 0);
         while ahead != 0 && stalls < policy::QUEUE_WAITS {
-            let now = self.team.by_leader(|| {
+            let now = team.by_leader(|| {
                 let gone = GONE.get(platform.load(global::QUEUE, Relaxed));
                 (self.due.wrapping_sub(gone) as i32).max(0) as u32
             });
@@ -89,10 +87,17 @@ impl<P: Platform> Place<P> {
     }
 
     #[inline(always)]
-    pub fn leave(self) {
-        if self.team.lane() == self.team.leader() {
+    pub fn leave<P: Platform>(self, team: Warp<P>) {
+        if team.lane() == team.leader() {
             let change = GONE.of(1).wrapping_add(minus(PRESENT.of(1)));
-            self.team.0.post(global::QUEUE, Update::Add(change));
+            team.0.post(global::QUEUE, Update::Add(change));
         }
     }
+}
+
+/// Whether more teams are present than may search.
+#[inline(always)]
+pub(super) fn is_crowded<P: Platform>(team: Warp<P>) -> bool {
+    let most = policy::most_searchers(team.0.descriptor().geometry.pages);
+    team.by_leader(|| searchers(team.0)) > most
 }

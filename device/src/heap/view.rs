@@ -1,7 +1,6 @@
 //! What a team that searches for room knows of the whole heap.
 
 use super::Request;
-use super::queue::Place;
 use crate::growth::Growth;
 use crate::layout::Tree;
 use crate::layout::bits::Field;
@@ -25,6 +24,15 @@ const SNUG: Field = LOW.then(1);
 const FRAGMENTED: Field = SNUG.then(1);
 const EXHAUSTED: Field = FRAGMENTED.then(1);
 
+/// The step that a search would begin with, where that is plain. Most calls need no other, and
+/// are spared the stack that a whole search takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FirstStep {
+    None,
+    Holes(Fit),
+    Large,
+}
+
 /// The same in every lane. It has two words, since a call returns a third through memory.
 #[derive(Clone, Copy, Default)]
 pub(super) struct View {
@@ -36,26 +44,11 @@ impl View {
     /// For a team that had to queue if it `is_behind`.
     #[inline(always)]
     pub fn of<P: Platform>(team: Warp<P>, request: Request, is_behind: bool) -> Self {
-        Self::shared(team, request, |size, is_varied| {
-            Self::read_outlined(team.0, size, is_varied, is_behind)
-        })
-    }
-
-    /// The same at the start of a call, which has few values to keep and so spares a stack frame.
-    #[inline(always)]
-    pub fn first<P: Platform>(team: Warp<P>, request: Request) -> Self {
-        Self::shared(team, request, |size, is_varied| {
-            Self::read(team.0, size, is_varied, false)
-        })
-    }
-
-    #[inline(always)]
-    fn shared(team: impl Team, request: Request, read: impl FnOnce(u32, bool) -> Self) -> Self {
         let size = request.size as u32;
         let is_varied = team.max(size) != team.min(size);
         let mut view = Self::default();
         if team.lane() == team.leader() {
-            view = read(size, is_varied);
+            view = Self::read(team.0, size, is_varied, is_behind);
         }
         Self {
             roots: Roots(team.shuffle_wide(view.roots.0, team.leader())),
@@ -63,18 +56,8 @@ impl View {
         }
     }
 
-    #[inline(never)]
-    fn read_outlined<P: Platform>(
-        platform: P,
-        size: u32,
-        is_varied: bool,
-        is_behind: bool,
-    ) -> Self {
-        Self::read(platform, size, is_varied, is_behind)
-    }
-
     /// For a team whose leader asks for `size`, and whose other lanes differ if it `is_varied`.
-    #[inline(always)]
+    #[inline(never)]
     fn read<P: Platform>(platform: P, size: u32, is_varied: bool, is_behind: bool) -> Self {
         let (refused, stats) = (Pages(platform).refused(size), Pages(platform).stats());
         let patience = stats.patience(refused, is_varied, is_behind);
@@ -149,16 +132,26 @@ impl View {
         LOW.is_set(self.counts)
     }
 
-    /// Whether a team that has idle room to use should start with holes.
+    /// For a team whose every request `is_large`, or whose every cursor `stays_closed`, or neither.
     #[inline(always)]
-    pub fn leads_to_holes(self) -> bool {
-        !self.has_idle_slabs() && self.patience().is_none()
+    pub fn first_step(
+        self,
+        platform: impl Platform,
+        is_large: bool,
+        stays_closed: bool,
+    ) -> FirstStep {
+        let must_grow = self.is_low() && Growth(platform).is_possible(self.pages());
+        match () {
+            () if self.patience().is_some() => FirstStep::None,
+            () if stays_closed && !self.has_idle_slabs() => FirstStep::Holes(self.fit()),
+            () if is_large && !must_grow && self.fit() == Fit::Any => FirstStep::Large,
+            () => FirstStep::None,
+        }
     }
 
-    /// A crowd that is too large to search at once has no time to be choosy.
     #[inline(always)]
-    pub fn fit<P: Platform>(self, place: &Place<P>) -> Fit {
-        match SNUG.is_set(self.counts) && !place.is_behind() {
+    pub fn fit(self) -> Fit {
+        match SNUG.is_set(self.counts) {
             true => Fit::Snug,
             false => Fit::Any,
         }

@@ -47,6 +47,18 @@ impl Field {
         debug_assert!(value <= self.most());
         (value as u64) << self.shift
     }
+
+    /// The same `word`, with `value` in this field.
+    #[inline(always)]
+    pub const fn replace(self, word: u64, value: u32) -> u64 {
+        word & !self.mask() | self.of(value)
+    }
+
+    /// The same `word`, with one more in this field unless it is full.
+    #[inline(always)]
+    pub const fn counted(self, word: u64) -> u64 {
+        word + self.of((self.get(word) < self.most()) as u32)
+    }
 }
 
 /// The low `count` bits, for a count of 1 to 64.

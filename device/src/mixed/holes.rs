@@ -34,10 +34,7 @@ impl Beyond {
 impl<P: Platform> Mixed<P> {
     /// Visits a few of the sweep's pages, and gives each lane that it can a block in a hole there.
     /// It looks for the longest want among the lanes that `may_lead` it.
-    ///
-    /// All that a visit needs is inlined, because each call moves some kilobytes of registers to
-    /// the stack and back, and with a whole GPU's stacks that goes through the second-level cache.
-    #[inline(never)]
+    #[inline(always)]
     pub fn search(
         self,
         team: Warp<P>,

@@ -80,12 +80,7 @@ impl<P: Platform> Mixed<P> {
 
             let used_end = end_of_highest([low, high]);
             let earlier = team.ballot(used_end != 0).below(team.lane());
-            let from = if earlier.is_empty() {
-                team.lane()
-            } else {
-                earlier.highest()
-            };
-            let after_earlier = team.shuffle(first + used_end, from);
+            let after_earlier = team.shuffle(first + used_end, earlier.highest_or(team.lane()));
             let share = Share {
                 first,
                 last_end: if grains != 0 && first + grains == loaded {

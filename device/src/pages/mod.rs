@@ -21,6 +21,7 @@ pub use runs::FreeRuns;
 pub use stats::{Idle, PageStats};
 
 use crate::layout::{BITMAP_PADDING, Geometry, Page, Tree, Word, bits, global};
+use crate::platform::team::Team;
 use crate::platform::{Platform, Update};
 use crate::summary::{self, Summary};
 
@@ -45,6 +46,28 @@ impl Run {
     #[inline(always)]
     pub fn end(self) -> u32 {
         self.first.0 + self.pages
+    }
+
+    /// Gives one lane the runs of the next lanes that `may_join`, where they follow on from its own
+    /// and start in the same word of the bitmap. A warp's updates of one word queue
+    /// [freeing 16,384 × 64 KiB: twice as slow].
+    #[inline(always)]
+    pub fn joined(self, team: impl Team, may_join: bool) -> Self {
+        let (lane, joiners) = (team.lane(), team.ballot(may_join));
+        let previous = joiners.below(lane).highest_or(lane);
+        let start = team.shuffle(self.first.0, previous);
+        let is_next = (team.shuffle(self.end(), previous) == self.first.0)
+            & (start / 64 == self.first.0 / 64);
+        let follows = may_join & is_next;
+        let last = team.followers(joiners, !follows).highest_or(lane);
+        let end = team.shuffle(self.end(), last);
+        // Puts the followers' writes before their leader's release.
+        team.sync();
+        match () {
+            () if follows => Self::NONE,
+            () if may_join => Self::of(self.first.0..end),
+            () => self,
+        }
     }
 }
 

@@ -163,10 +163,12 @@ impl<P: Platform> Pages<P> {
         }
     }
 
+    /// The counts miss slabs that are less than half free, so it must have none with a freed slot.
     #[inline(never)]
     pub fn is_nearly_full(self) -> bool {
         let stats = self.stats();
         stats.room_and_idle() < stats.pages() / policy::STARVED_PART
+            && !stats.roots.admit(Tree::Slabs, Key::ANY)
     }
 
     /// Counts a change to the idle room of the slab or mixed page at `page`.

@@ -47,6 +47,15 @@ impl LaneMask {
     }
 
     #[inline(always)]
+    pub(crate) fn highest_or(self, lane: u32) -> u32 {
+        if self.is_empty() {
+            lane
+        } else {
+            self.highest()
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn below(self, lane: u32) -> Self {
         Self(self.0 & !(u32::MAX << lane))
     }

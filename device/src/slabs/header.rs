@@ -129,6 +129,13 @@ impl State {
         Self(self.0 + u64::from(slots))
     }
 
+    /// The slots freed since an `earlier` state, if nothing else has changed.
+    #[inline(always)]
+    pub fn freed_since(self, earlier: Self) -> Option<u32> {
+        let is_same_slab = (self.0 ^ earlier.0) & !FREED.mask() == 0;
+        (self.freed().checked_sub(earlier.freed())).filter(|_| is_same_slab)
+    }
+
     #[inline(always)]
     pub fn slots(self) -> u32 {
         SLOTS.get(self.0)
@@ -196,8 +203,19 @@ impl State {
     /// Whether freeing that many more slots concerns anything but this word.
     #[inline(always)]
     pub fn is_moved_by(self, freed: u32) -> bool {
-        let (from, to, slots) = (self.freed(), self.freed() + freed, self.slots());
-        (from == 0) | (to == slots) | ((2 * to >= slots) & WATCHED.is_set(self.0))
+        (self.freed() == 0)
+            | (self.freed() + freed == self.slots())
+            | WATCHED.is_set(self.0) & self.passes_a_mark(freed)
+    }
+
+    /// Whether that many more frees bring the slab to half free, or from there take the slots that
+    /// are left below a power of two. Only those frees ask if it is idle
+    /// [scattered frees: 20% slower if each does].
+    #[inline(always)]
+    pub fn passes_a_mark(self, freed: u32) -> bool {
+        let (half, before) = (self.slots() / 2, self.slots() - self.freed());
+        let after = before - freed;
+        (after <= half) & ((before > half) | (before ^ after > after))
     }
 
     #[inline(always)]
@@ -206,6 +224,28 @@ impl State {
             PAGES.get(self.0)
         } else {
             geometry.pages_for(self.slots() * geometry.stride(self.class()))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::State;
+    use crate::layout::Class;
+
+    #[test]
+    fn the_marks_start_at_half_free_and_are_few() {
+        for slots in (2..200).chain([2047, 2048, 4096]) {
+            let slab = State::new(Class(0), slots, 0, 0);
+            let marks =
+                || (1..slots).filter(|freed| slab.after_freeing(freed - 1).passes_a_mark(1));
+            assert_eq!(marks().next(), Some(slots.div_ceil(2)));
+            assert!(marks().count() as u32 <= slots.ilog2() + 1, "{slots} slots");
+            for from in (0..slots - 1).step_by(7) {
+                let step = (slots - 1 - from).min(32);
+                let passed = marks().any(|mark| (from + 1..=from + step).contains(&mark));
+                assert_eq!(slab.after_freeing(from).passes_a_mark(step), passed);
+            }
         }
     }
 }

@@ -107,51 +107,64 @@ impl<P: Platform> Slabs<P> {
         ))
     }
 
-    /// What follows [`Slabs::add_freed`]. It does nothing unless [`State::is_moved_by`] the slots.
+    /// What follows [`Slabs::add_freed`], for each lane of a team. It does nothing unless
+    /// [`State::is_moved_by`] the `slots`, which are zero in a lane that only comes along.
     #[inline(always)]
-    pub fn settle(self, head: Page, before: State, slots: u32) {
-        let after = before.after_freeing(slots);
-        if before.is_dissolving() {
-            return;
-        }
-        if after.is_spent() {
+    pub fn settle(self, team: impl Team, head: Page, before: State, slots: u32) {
+        let (geometry, after) = (self.geometry(), before.after_freeing(slots));
+        let takes_part = (slots != 0) & !before.is_dissolving();
+        let (retires, mut run) = (takes_part & after.is_spent(), Run::NONE);
+        if retires {
             if before.is_idle() {
-                Pages(self.0).count_idle(head, before.idle(self.geometry()), Idle(0));
+                Pages(self.0).count_idle(head, before.idle(geometry), Idle(0));
             }
-            self.retire(head, after);
-        } else if before.freed() == 0 {
+            run = self.unmake(head, after);
+        } else if takes_part & (before.freed() == 0) {
             let leaf = head.0 / PAGES_A_SLAB_LEAF;
             Summary::of(self.0, Tree::Slabs).raise_inlined(leaf, leaf);
         }
-    }
-
-    /// For a slab that [`State::may_be_idle`]. If a later free comes first, that one counts it.
-    #[inline(always)]
-    pub fn count_as_idle(self, head: Page, state: State) {
-        let (geometry, idle) = (self.geometry(), state.counted_as_idle());
-        if self
-            .0
-            .compare_swap(geometry.state(head), state.0, idle.0, Relaxed)
-            == state.0
-        {
-            Pages(self.0).count_idle(head, state.idle(geometry), idle.idle(geometry));
+        // Not slabs, since each must acquire its other frees in the lane that counted them.
+        let may_join = retires & after.is_large();
+        if team.ballot(may_join).count() > 1 {
+            run = run.joined(team, may_join);
+        }
+        if run.pages != 0 {
+            Pages(self.0).release_inlined(run);
+        }
+        if retires & !after.is_large() {
+            // Tells `reclaim` that the pages are back, unless they have a new slab already.
+            self.0
+                .compare_swap(geometry.state(head), after.0, 0, Release);
         }
     }
 
+    /// For a slab that [`State::may_be_idle`]. A later free that passes a mark takes over.
     #[inline(always)]
-    fn retire(self, head: Page, state: State) {
+    pub fn count_as_idle(self, head: Page, first_seen: State) {
+        let (geometry, mut state) = (self.geometry(), first_seen);
+        loop {
+            let idle = state.counted_as_idle();
+            let seen = (self.0).compare_swap(geometry.state(head), state.0, idle.0, Relaxed);
+            if seen == state.0 {
+                return Pages(self.0).count_idle(head, state.idle(geometry), idle.idle(geometry));
+            }
+            match State(seen).freed_since(state) {
+                Some(freed) if !state.passes_a_mark(freed) => state = State(seen),
+                _ => return,
+            }
+        }
+    }
+
+    /// Clears the entries of a spent slab or large block, and returns its pages.
+    #[inline(always)]
+    fn unmake(self, head: Page, state: State) -> Run {
         let run = Run::of(head.0..head.0 + state.pages(self.geometry()));
         let entries = if state.is_large() { 1 } else { run.pages };
         self.set_entries(Run::of(head.0..head.0 + entries), 0, 0);
         if state.is_large() {
             self.set_state(head, State(0));
         }
-        Pages(self.0).release_inlined(run);
-        if !state.is_large() {
-            // Tells `reclaim` that the pages are back, unless they have a new slab already.
-            self.0
-                .compare_swap(self.geometry().state(head), state.0, 0, Release);
-        }
+        run
     }
 
     /// Undoes [`Slabs::create`] for slabs of `pages` each, whose every ticket the caller holds.

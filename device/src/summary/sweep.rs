@@ -2,7 +2,8 @@
 
 use super::probe::Probe;
 use super::{Fit, Key, Summary};
-use crate::layout::{Tree, bits};
+use crate::layout::Tree;
+use crate::layout::bits::{self, Field};
 use crate::platform::Platform;
 use crate::platform::deal::Want;
 use crate::platform::team::{Team, Warp};
@@ -34,16 +35,19 @@ pub struct Sweep {
     /// Counted on past the last leaf, when the lap goes round.
     next: u32,
     start: u32,
-    /// Locked leaves met in this call, and how many of those since the last visit.
-    collisions: u8,
-    in_a_row: u8,
-    jumps: u16,
-    /// Visits that left room long enough for the key, which no lane could use.
-    misfits: u8,
-    key: u16,
-    /// The least key for which a whole lap has been made.
-    lapped: u16,
+    /// Packed, since the stack has a cache line for each of a warp's values, however narrow.
+    rest: u64,
 }
+
+/// Locked leaves met in this call, and how many of those since the last visit.
+const COLLISIONS: Field = Field::first(8);
+const IN_A_ROW: Field = COLLISIONS.then(8);
+const JUMPS: Field = IN_A_ROW.then(16);
+const KEY: Field = JUMPS.then(14);
+/// The least key for which a whole lap has been made.
+const LAPPED: Field = KEY.then(14);
+/// Visits that left room long enough for the key, which no lane could use.
+const MISFITS: Field = LAPPED.then(4);
 
 /// In place of a leaf, or of its bound, if another team has it.
 const LOCKED: u32 = u32::MAX;
@@ -57,36 +61,31 @@ impl Sweep {
         Self {
             next: 0,
             start: 0,
-            collisions: 0,
-            in_a_row: 0,
-            jumps: 0,
-            misfits: 0,
-            key: Key::NONE.0 as u16,
-            lapped: Key::UNKNOWN.0 as u16,
+            rest: LAPPED.of(Key::UNKNOWN.0),
         }
     }
 
     /// How often another thread was in the way.
     #[inline(always)]
     pub fn collisions(&self) -> u32 {
-        self.collisions.into()
+        COLLISIONS.get(self.rest)
     }
 
     /// The same, since the last visit or [`Sweep::forget_crowd`].
     #[inline(always)]
     pub fn collisions_in_a_row(&self) -> u32 {
-        self.in_a_row.into()
+        IN_A_ROW.get(self.rest)
     }
 
     #[inline(always)]
     pub fn forget_crowd(&mut self) {
-        self.in_a_row = 0;
+        self.rest &= !IN_A_ROW.mask();
     }
 
     /// What a lane should look for: in the end, only room that suits it wherever it starts.
     #[inline(always)]
     pub fn key_for(&self, want: Want) -> Key {
-        if u32::from(self.misfits) * (1 + self.collisions()) < policy::MISALIGNED_VISITS
+        if MISFITS.get(self.rest) * (1 + self.collisions()) < policy::MISALIGNED_VISITS
             || want.length == 0
         {
             Key::of(want.length)
@@ -97,12 +96,17 @@ impl Sweep {
 
     #[inline(always)]
     pub fn has_lapped(&self, key: Key) -> bool {
-        key.0 >= self.lapped.into()
+        key.0 >= LAPPED.get(self.rest)
     }
 
     #[inline(always)]
     pub fn forget_laps(&mut self) {
-        (self.key, self.lapped) = (Self::new().key, Self::new().lapped);
+        self.rest = LAPPED.replace(KEY.replace(self.rest, Key::NONE.0), Key::UNKNOWN.0);
+    }
+
+    #[inline(always)]
+    fn key(&self) -> Key {
+        Key(KEY.get(self.rest))
     }
 
     /// Has the team `look` under the next leaf while it holds the lock, if there is a leaf and it
@@ -116,8 +120,8 @@ impl Sweep {
         fit: Fit,
         look: impl FnOnce(u32) -> Visit,
     ) -> bool {
-        if key.0 != self.key.into() {
-            (self.key, self.next) = (key.0 as u16, self.start);
+        if key != self.key() {
+            (self.rest, self.next) = (KEY.replace(self.rest, key.0), self.start);
         }
         let spread = policy::jump_spread(
             self.collisions(),
@@ -125,7 +129,7 @@ impl Sweep {
             summary.1.is(Tree::Holes),
         );
         let is_jumping =
-            spread != 0 && u32::from(self.jumps) < policy::most_jumps(summary.1.leaves());
+            spread != 0 && JUMPS.get(self.rest) < policy::most_jumps(summary.1.leaves());
         let leaf = if is_jumping {
             self.jump(team, summary, fit, spread)
         } else {
@@ -158,14 +162,15 @@ impl Sweep {
             }
         }
         let is_misfit = (key..Key::UNKNOWN).contains(&visit.left) & (visit.next != Some(leaf));
-        self.misfits = self.misfits.saturating_add(is_misfit.into());
+        if is_misfit {
+            self.rest = MISFITS.counted(self.rest);
+        }
         if let Some(next) = visit.next {
             let leaves = summary.1.leaves();
             self.forget_crowd();
             self.move_to(self.turn(leaves) + next.min(leaves), leaves);
         } else {
-            self.collisions = self.collisions.saturating_add(1);
-            self.in_a_row = self.in_a_row.saturating_add(1);
+            self.rest = COLLISIONS.counted(IN_A_ROW.counted(self.rest));
             if self.collisions_in_a_row() > policy::HASTY_COLLISIONS {
                 summary.0.back_off(self.collisions_in_a_row());
             }
@@ -177,11 +182,7 @@ impl Sweep {
     fn next_of_lap<P: Platform>(&mut self, team: Warp<P>, summary: Summary<P>) -> u32 {
         let leaves = summary.1.leaves();
         let turn = self.turn(leaves);
-        let leaf = team.by_leader(|| {
-            summary
-                .find(self.next - turn, Key(self.key.into()))
-                .unwrap_or(leaves)
-        });
+        let leaf = team.by_leader(|| summary.find(self.next - turn, self.key()).unwrap_or(leaves));
         self.move_to(turn + leaf, leaves);
         if leaf < leaves && self.next < self.start + leaves {
             leaf
@@ -199,20 +200,20 @@ impl Sweep {
         fit: Fit,
         spread: u32,
     ) -> u32 {
-        self.jumps += 1;
+        self.rest += JUMPS.of(1);
         // A crowd would all choose the same few.
         let fit = if self.collisions_in_a_row() < policy::SNUG_COLLISIONS {
             fit
         } else {
             Fit::Any
         };
-        let salt = u32::from(self.jumps) ^ summary.0.launch_id() << 9 ^ self.start << 16;
+        let salt = JUMPS.get(self.rest) ^ summary.0.launch_id() << 9 ^ self.start << 16;
         let random = bits::scatter(bits::scatter(summary.0.seed()) ^ salt);
-        let leaf = match summary.probe(team, Key(self.key.into()), fit, spread, random) {
+        let leaf = match summary.probe(team, self.key(), fit, spread, random) {
             Probe::Leaf(leaf) => leaf,
             Probe::Crowded => LOCKED,
             Probe::Stale => {
-                self.jumps += policy::STALE_JUMPS as u16;
+                self.rest += JUMPS.of(policy::STALE_JUMPS);
                 NO_LEAF
             }
         };
@@ -231,7 +232,7 @@ impl Sweep {
     fn move_to(&mut self, next: u32, leaves: u32) {
         self.next = next;
         if next >= self.start + leaves {
-            self.lapped = self.key;
+            self.rest = LAPPED.replace(self.rest, self.key().0);
         }
     }
 }

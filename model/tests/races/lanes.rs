@@ -14,6 +14,18 @@ fn a_leader_releases_for_its_follower() {
     assert_sometimes_reused(&outcomes, old[1]);
 }
 
+/// The blocks are neighbours, so one lane gives back the pages of both.
+#[test]
+fn a_leader_releases_its_follower_s_pages() {
+    let mut stage = Stage::new(2);
+    let old = stage.allocate::<2>(PAGE);
+    let race = stage
+        .race()
+        .thread(|t| _ = [t.allocate(PAGE), t.allocate(PAGE)]);
+    let outcomes = race.pair(move |t| t.free(old[t.index()])).run(NARROW);
+    assert_sometimes_reused(&outcomes, old[1]);
+}
+
 /// The lone thread makes the slab whose slots the lanes draw, and whose entry each then reads.
 #[test]
 fn a_leader_acquires_a_batch_for_its_follower() {

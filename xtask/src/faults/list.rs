@@ -168,6 +168,13 @@ pub const FAULTS: &[Fault] = &[
     },
     // Dropped raises.
     Fault {
+        name: "runs-joined-without-sync",
+        place: ("pages/mod.rs", "fn joined"),
+        anchor: "«team.sync()»",
+        faulty: "",
+        test: race("lanes::a_leader_releases_its_follower_s_pages"),
+    },
+    Fault {
         name: "hole-not-raised",
         place: ("mixed/free.rs", "fn announce"),
         anchor: "«self.holes().raise(page.0.saturating_sub(1), page.0)»",

@@ -48,6 +48,11 @@ pub fn opening_ticket(page_grains: u32) -> u32 {
 pub const FEWEST_CLOSED_TICKETS: u32 = 64;
 pub const MOST_CLOSED_TICKETS: u32 = 1024;
 
+/// The other shards that a closed cursor's callers look at for tickets, before they search for holes.
+/// When pages run out, the cursors that are seldom used hold much of what is left
+/// [ragged 64: 4 times as slow].
+pub const SIBLINGS: u32 = 8;
+
 /// A team that wants more classes than this is *varied*.
 pub const FEW_CLASSES: u32 = 4;
 
@@ -130,14 +135,19 @@ pub fn batch_room(free: u32, credit: u32, lanes: u32, is_varied: bool) -> u32 {
     }
 }
 
-const LAST_PAGES_PART: u32 = 64;
+const LAST_PAGES_PART: u32 = 16;
+const LAST_PAGES_PART_WHEN_FREEING: u32 = 64;
 const WIDE_GROUP: u32 = 16;
 
 /// The last free pages go to mixed pages, which any size can use [fill of many sizes: 6% slower],
 /// unless a wide group asks [fill of 48 B: 10% slower].
 #[inline(always)]
-pub fn is_too_full_for_batches(free: u32, pages: u32, lanes: u32) -> bool {
-    free < pages / LAST_PAGES_PART && (lanes < WIDE_GROUP || free == 0)
+pub fn is_too_full_for_batches(free: u32, pages: u32, lanes: u32, is_freeing: bool) -> bool {
+    let last = match is_freeing {
+        true => pages / LAST_PAGES_PART_WHEN_FREEING,
+        false => pages / LAST_PAGES_PART,
+    };
+    free < last && (lanes < WIDE_GROUP || free == 0)
 }
 
 // ---- Idle room: used before new pages, so that survivors do not spread over the heap ----
@@ -458,7 +468,7 @@ pub const SHORT_RUN_PAGES: u32 = 32;
 pub const SUMMED_RUN_PAGES: u32 = 2048;
 
 const FEWEST_CLEARED_WORDS: u32 = 4096;
-const CLEARING_TICKETS: u32 = 128;
+const CLEARING_TICKETS: u32 = 32;
 
 /// How many of so many new `words` of metadata a team clears at a time, as a power of two. A crowd
 /// wants many tickets, and a lone lane few, since each costs it several round trips

@@ -89,7 +89,7 @@ impl<P: Platform> Shard<P> {
             && stats
                 .roots
                 .admit(Tree::Holes, Key::of(self.stride() / GRAIN));
-        !(policy::is_too_full_for_batches(stats.room(), stats.pages(), lanes)
+        !(policy::is_too_full_for_batches(stats.room(), stats.pages(), lanes, stats.is_freeing)
             || stats.has_idle_slabs()
             || has_holes && !stats.may_pass_over_holes())
     }

@@ -17,12 +17,13 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub use word::Cursor;
 
-use crate::layout::{Class, Geometry, Page, Word};
+use crate::layout::{Class, Geometry, Page, Tree, Word, bits};
 use crate::pages::Run;
 use crate::platform::team::Solo;
 use crate::platform::{Platform, Update};
 use crate::policy;
 use crate::slabs::{Slabs, State};
+use crate::summary::{Key, Summary};
 
 /// What the holder of tickets that got it no slot must do.
 #[derive(PartialEq, Eq)]
@@ -105,6 +106,30 @@ impl<P: Platform> Shard<P> {
     #[inline(always)]
     fn peek(self) -> Cursor {
         Cursor(self.platform.load(self.word(), Relaxed))
+    }
+
+    /// Another of the class's cursors that has tickets, among a few from a random one on.
+    #[inline(always)]
+    pub fn open_sibling(self) -> Option<Self> {
+        if !Summary::of(self.platform, Tree::Cursors).admits(self.class.0, Key::ANY) {
+            return None;
+        }
+        let first = bits::scatter(self.platform.seed());
+        let nth = |nth: u32| Self {
+            index: first.wrapping_add(nth) & (self.geometry().shards - 1),
+            ..self
+        };
+        let mut seen = 0;
+        while seen < policy::SIBLINGS.min(self.geometry().shards) {
+            // Four loads in flight cost one round trip.
+            let [a, b, c, d] =
+                [0, 1, 2, 3].map(|ahead| u32::from(nth(seen + ahead).peek().unclaimed() != 0));
+            match a | b << 1 | c << 2 | d << 3 {
+                0 => seen += 4,
+                open => return Some(nth(seen + open.trailing_zeros())),
+            }
+        }
+        None
     }
 
     /// Whether the next ticket is of the slab at `head`.

@@ -92,10 +92,13 @@ impl<P: Platform> Growth<P> {
             (start + (1 << shift)).min(words.end),
         );
         let step = CLEARED_AT_ONCE * team.lanes().count();
-        // Unrolled, so that a lone lane spends its time on stores and not on its loop.
-        while word + 3 * step < end {
-            (0..4).for_each(|nth| self.0.clear(Word(word + nth * step)));
-            word += 4 * step;
+        // Unrolled, since `ptxas` starts each turn with 32 moves, and a lone lane must spend its
+        // time on stores.
+        while word + 11 * step < end {
+            self.clear_four(word, step);
+            self.clear_four(word + 4 * step, step);
+            self.clear_four(word + 8 * step, step);
+            word += 12 * step;
         }
         while word < end {
             self.0.clear(Word(word));
@@ -107,6 +110,11 @@ impl<P: Platform> Growth<P> {
             self.0.post(global::CLEARED, Update::Add(1));
         }
         true
+    }
+
+    #[inline(always)]
+    fn clear_four(self, first: u32, step: u32) {
+        (0..4).for_each(|nth| self.0.clear(Word(first + nth * step)));
     }
 
     /// `end` is the page after the last that is mapped.

@@ -152,7 +152,10 @@ fn next_offer<P: Platform>(
     }
     if source == Source::Draw {
         match shard.role(rest, left) {
-            Role::Leave => return (Source::Nothing, Cursor::NONE),
+            Role::Leave => match shard.open_sibling() {
+                Some(sibling) => *shard = sibling,
+                None => return (Source::Nothing, Cursor::NONE),
+            },
             Role::Wait => return (Source::Wait, Cursor::NONE),
             Role::Refill => return (Source::Refill, rest),
             Role::Share => *shard = shard.shared(),

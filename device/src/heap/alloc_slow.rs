@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::AcqRel;
 use super::effort::Effort;
 use super::queue::Place;
 use super::search::{Search, Step};
-use super::view::{FirstStep, View};
+use super::view::View;
 use super::{AllocResult, Allocator, NO_CLASS, Request};
 use crate::growth::{Growth, Outcome, Urgency};
 use crate::layout::GRAIN;
@@ -14,7 +14,7 @@ use crate::platform::Platform;
 use crate::platform::team::{Team, Warp};
 use crate::policy;
 use crate::reclaim::Reclaim;
-use crate::summary::Sweep;
+use crate::summary::{Fit, Sweep};
 
 impl<P: Platform> Allocator<P> {
     /// For every lane of an unfinished fast path. Returns the lane's block, or null.
@@ -23,42 +23,21 @@ impl<P: Platform> Allocator<P> {
         let team = Warp(self.0, result.unfinished());
         let (class, stride) = request.class(self.geometry(), self.geometry().class_limit());
         let has_drawn = (class != NO_CLASS) & !self.0.descriptor().is_checked();
-        let (drawn, mut step) = (result.draw().0, FirstStep::None);
+        let (drawn, mut view) = (result.draw().0, None);
         let (is_closed, mut draws) = (has_drawn & drawn.is_closed(), has_drawn);
         // On an aged heap, each launch would ask every cursor to open, and get the same answer.
-        let is_asking = team.any(is_closed & !drawn.remembers(self.0.launch_id()));
-        let is_large = !team.any(class != NO_CLASS);
-        if is_asking || is_large {
-            let view = View::of(team, request, false);
-            draws &= !(is_closed && view.has_idle_room_for(stride / GRAIN));
-            step = view.first_step(team.0, is_large, !team.any(!has_drawn | draws));
+        if team.any(is_closed & !drawn.remembers(self.0.launch_id())) {
+            let seen = View::of(team, request, false);
+            draws &= !(is_closed && seen.has_idle_room_for(stride / GRAIN));
+            view = Some(seen);
         }
         let mut block = 0;
         if team.any(draws) {
-            block = self.alloc_in_slab(team, request, result, draws);
-        } else if step == FirstStep::Large {
-            let want = request.need(self.geometry()).pages;
-            block = self.alloc_large(team, want, &mut Placement::new());
+            (block, view) = (self.alloc_in_slab(team, request, result, draws), None);
         }
         if team.any(block == 0) {
-            // A cursor closes before the heap is full.
-            let may_be_full = match is_large {
-                true => step == FirstStep::None,
-                false => !is_asking && team.any(is_closed & (block == 0)),
-            };
-            if !(may_be_full && self.is_plainly_full(team, request, block == 0)) {
-                let place = Place::take(team);
-                if let FirstStep::Holes(fit) = step {
-                    place.wait(team);
-                    let want = request.need(self.geometry()).grains;
-                    block =
-                        self.alloc_in_hole(team, want, true, place.choosy(fit), &mut Sweep::new());
-                }
-                if team.any(block == 0) {
-                    block = self.find_room(team, request, block, place);
-                }
-                place.leave(team);
-            }
+            let view = view.unwrap_or_else(|| View::of(team, request, false));
+            block = self.start_search(team, request, block, view);
             let has_failed = (block == 0) & reports & !request.is_optional();
             if team.any(has_failed) {
                 self.refuse(team, request, has_failed);
@@ -68,6 +47,46 @@ impl<P: Platform> Allocator<P> {
         block as *mut u8
     }
 
+    /// Takes the first turn of [`Allocator::find_room`] where that is a common one, and queues for
+    /// the rest. Most calls need no more, and are spared the loop's large stack frame
+    /// [holes of 256 B: 30% slower].
+    #[inline(always)]
+    fn start_search(self, team: Warp<P>, request: Request, mut block: u64, view: View) -> u64 {
+        let geometry = self.geometry();
+        let need = (request.need(geometry).only_if(block == 0)).in_whole_pages_if(view.is_lavish());
+        let may_grow = Growth(self.0).is_possible(view.pages());
+        let is_plain = view.patience().is_none() && !(may_grow && view.is_low());
+        let mut hole_leader = None;
+        match Search::new().next_step(team, geometry, view, need, may_grow, 0) {
+            Step::End { .. } if self.is_plainly_full(team, request, block == 0) => return block,
+            Step::Large { takes_part } if is_plain && view.fit() == Fit::Any => {
+                block |=
+                    self.alloc_large(team, need.pages.only_if(takes_part), &mut Placement::new());
+                if !team.any(block == 0) {
+                    return block;
+                }
+            }
+            Step::Holes { may_lead } if is_plain => hole_leader = Some(may_lead),
+            _ => {}
+        }
+
+        let place = Place::take(team);
+        if may_grow || !(place.is_behind() && view.is_exhausted()) {
+            if !may_grow || hole_leader.is_some() {
+                place.wait(team);
+            }
+            if let Some(may_lead) = hole_leader {
+                let fit = place.choosy(view.fit());
+                block |= self.alloc_in_hole(team, need.grains, may_lead, fit, &mut Sweep::new());
+            }
+            if team.any(block == 0) {
+                block = self.find_room(team, request, block, place);
+            }
+        }
+        place.leave(team);
+        block
+    }
+
     /// Finds room for the lanes whose `block` is zero. All lanes share the work.
     ///
     /// Each turn serves a lane, moves a lap on, or finds another thread at work.
@@ -75,7 +94,7 @@ impl<P: Platform> Allocator<P> {
     fn find_room(self, team: Warp<P>, request: Request, mut block: u64, place: Place) -> u64 {
         let (geometry, reclaim, growth) = (self.geometry(), Reclaim(self.0), Growth(self.0));
         let (mut search, mut effort) = (Search::new(), Effort::default());
-        let (mut is_queued, mut is_denied) = (place.is_behind(), false);
+        let mut is_denied = false;
         loop {
             let need = request.need(geometry).only_if(block == 0);
             let unserved = team.ballot(need.pages.length != 0).count();
@@ -84,14 +103,9 @@ impl<P: Platform> Allocator<P> {
             }
             let view = View::of(team, request, place.is_behind());
             let may_grow = growth.is_possible(view.pages()) & !is_denied;
-            let collisions =
-                search.collisions() + u32::from(is_queued) * policy::EXHAUSTED_PATIENCE;
-            if !may_grow && effort.is_in_vain(team, view, place, collisions, request.size) {
+            if !may_grow && effort.is_in_vain(team, view, place, search.collisions(), request.size)
+            {
                 return block;
-            }
-            if core::mem::take(&mut is_queued) && !may_grow {
-                place.wait(team);
-                continue;
             }
             effort.count_turn(unserved);
 

@@ -130,14 +130,13 @@ impl<P: Platform> Allocator<P> {
         let (head, before) = (Page(HEAD.get(work.tasks)), State(work.before));
         let slots = SETTLE.get(work.tasks);
         slabs.settle(team, head, before, slots);
-        if slots != 0 {
-            if before.freed() == 0 {
-                Pages(self.0).note_free();
-            }
-            let after = before.after_freeing(slots);
-            if after.may_be_idle() && !Shard::of(self.0, after).is_drawing_from(head) {
-                slabs.count_as_idle(head, after);
-            }
+        // By one lane, since every thread of the GPU may find it yet to be noted.
+        if team.any((slots != 0) & (before.freed() == 0)) && team.lane() == team.leader() {
+            Pages(self.0).note_free();
+        }
+        let after = before.after_freeing(slots);
+        if slots != 0 && after.may_be_idle() && !Shard::of(self.0, after).is_drawing_from(head) {
+            slabs.count_as_idle(head, after);
         }
         team.sync();
     }

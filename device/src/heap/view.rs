@@ -24,15 +24,6 @@ const SNUG: Field = LOW.then(1);
 const FRAGMENTED: Field = SNUG.then(1);
 const EXHAUSTED: Field = FRAGMENTED.then(1);
 
-/// The step that a search would begin with, where that is plain. Most calls need no other, and
-/// are spared the stack that a whole search takes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum FirstStep {
-    None,
-    Holes(Fit),
-    Large,
-}
-
 /// The same in every lane. It has two words, since a call returns a third through memory.
 #[derive(Clone, Copy, Default)]
 pub(super) struct View {
@@ -132,23 +123,6 @@ impl View {
         LOW.is_set(self.counts)
     }
 
-    /// For a team whose every request `is_large`, or whose every cursor `stays_closed`, or neither.
-    #[inline(always)]
-    pub fn first_step(
-        self,
-        platform: impl Platform,
-        is_large: bool,
-        stays_closed: bool,
-    ) -> FirstStep {
-        let must_grow = self.is_low() && Growth(platform).is_possible(self.pages());
-        match () {
-            () if self.patience().is_some() => FirstStep::None,
-            () if stays_closed && !self.has_idle_slabs() => FirstStep::Holes(self.fit()),
-            () if is_large && !must_grow && self.fit() == Fit::Any => FirstStep::Large,
-            () => FirstStep::None,
-        }
-    }
-
     #[inline(always)]
     pub fn fit(self) -> Fit {
         match SNUG.is_set(self.counts) {
@@ -162,11 +136,17 @@ impl View {
         self.free_pages() < self.pages() / policy::FRAGMENTED_PART
     }
 
+    /// Whether there is next to no room.
+    #[inline(always)]
+    pub fn is_exhausted(self) -> bool {
+        EXHAUSTED.is_set(self.counts)
+    }
+
     /// The setbacks that a team should put up with, if there is a limit.
     #[inline(always)]
     pub fn patience(self) -> Option<u32> {
         match () {
-            () if EXHAUSTED.is_set(self.counts) => Some(policy::EXHAUSTED_PATIENCE),
+            () if self.is_exhausted() => Some(policy::EXHAUSTED_PATIENCE),
             () if FRAGMENTED.is_set(self.counts) => Some(policy::FRAGMENTED_PATIENCE),
             () => None,
         }

@@ -114,8 +114,14 @@ impl<P: Platform> Pages<P> {
             } else {
                 1
             };
-            let place = place + offset_in_line(team, padded);
-            return Some(self.claim_at_rover(place, request, slack, turns).0);
+            let offset = offset_in_line(team, padded);
+            if is(Route::Rove)
+                && !team.any(slack != 0)
+                && self.claim_jointly(team, place, padded, total)
+            {
+                return Some(Run::of(place + offset..place + offset + padded));
+            }
+            return Some(self.claim_at_rover(place + offset, request, slack, turns).0);
         }
 
         want.length = request.least;
@@ -142,6 +148,19 @@ impl<P: Platform> Pages<P> {
             placement.looks = policy::LOOKS;
         }
         Some(run)
+    }
+
+    /// Claims the `total` of the lanes' `own` pages, or none, if several lanes would update the same
+    /// words of the bitmap. A warp's updates of one word queue [16,384 × 64 KiB: 15% slower].
+    #[inline(always)]
+    fn claim_jointly(self, team: Warp<P>, first: u32, own: u32, total: u32) -> bool {
+        if total > 64 || team.any(own == total) {
+            return false;
+        }
+        let claimed = team.by_leader(|| self.claim_at(first, PageRequest::exactly(total)).pages);
+        // Passes the leader's acquire on.
+        team.sync();
+        claimed != 0
     }
 
     /// For a team that wants `total` pages. Also returns its place at the rover, or the page below

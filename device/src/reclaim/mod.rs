@@ -61,7 +61,7 @@ impl<P: Platform> Reclaim<P> {
                 let end = ((leaf + 1) * PAGES_A_SLAB_LEAF).min(self.0.descriptor().geometry.pages);
                 let mut page = leaf * PAGES_A_SLAB_LEAF + team.rank(team.lanes());
                 let (mut found, mut has_more) = (None, false);
-                while page < end {
+                while page < end && !has_more {
                     let state = Slabs(self.0).state(Page(page));
                     if state.freed() != 0 && !state.is_large() {
                         has_more |= found.is_some();

@@ -205,7 +205,7 @@ impl State {
     pub fn is_moved_by(self, freed: u32) -> bool {
         (self.freed() == 0)
             | (self.freed() + freed == self.slots())
-            | WATCHED.is_set(self.0) & self.passes_a_mark(freed)
+            | (WATCHED.is_set(self.0) && self.passes_a_mark(freed))
     }
 
     /// Whether that many more frees bring the slab to half free, or from there take the slots that

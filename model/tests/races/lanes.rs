@@ -66,6 +66,17 @@ fn lanes_dissolve_against_a_free() {
     assert_refusals(&outcomes, &[0]);
 }
 
+/// The heap is empty once the block is freed, so the rover goes back to its first page.
+#[test]
+fn a_leader_claims_its_follower_s_pages() {
+    let mut stage = Stage::new(2);
+    let [first, old] = stage.allocate(PAGE);
+    stage.free(first);
+    let race = stage.race().thread(move |t| t.free(old));
+    let outcomes = race.pair(|t| _ = t.allocate(PAGE)).run(MEDIUM);
+    assert_sometimes_reused(&outcomes, old);
+}
+
 #[test]
 fn lanes_claim_pages_side_by_side_against_a_free() {
     let mut stage = Stage::new(3);

@@ -175,6 +175,13 @@ pub const FAULTS: &[Fault] = &[
         test: race("lanes::a_leader_releases_its_follower_s_pages"),
     },
     Fault {
+        name: "joint-claim-without-sync",
+        place: ("pages/placement.rs", "fn claim_jointly"),
+        anchor: "«team.sync()»",
+        faulty: "",
+        test: race("lanes::a_leader_claims_its_follower_s_pages"),
+    },
+    Fault {
         name: "hole-not-raised",
         place: ("mixed/free.rs", "fn announce"),
         anchor: "«self.holes().raise(page.0.saturating_sub(1), page.0)»",

@@ -396,8 +396,7 @@ pub const LONE_TURNS_A_SETBACK: u32 = 8;
 /// than may search [`chaos`: launches of 80 ms for 35].
 pub const STARVED_TURNS: u32 = 32;
 pub const STARVED_MICROSECONDS: u32 = 4000;
-/// That holds only with less room than this, since a crowd can also starve beside slabs that have yet
-/// to be dissolved.
+/// That holds only with less room than this.
 pub const STARVED_PART: u32 = 8;
 /// A search reads the clock from this turn on, which most never reach.
 pub const TIMED_TURN: u32 = 8;

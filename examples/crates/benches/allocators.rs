@@ -12,7 +12,7 @@ use warpheap_host::cust::prelude::*;
 
 const ARENA_PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/arena.ptx"));
 const CUDA_MALLOC_PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/cuda-malloc.ptx"));
-const MOST_TIMES_AN_ARENA: f32 = 3.0;
+const MOST_TIMES_AN_ARENA: f32 = 1.8;
 const ROUNDS: usize = 11;
 const TIME_FOR_A_CELL: Duration = Duration::from_secs(1);
 

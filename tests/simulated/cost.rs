@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::ptr::null_mut;
 
+use warpheap_device::internal::global;
+use warpheap_host::Stats;
 use warpheap_sim::{Report, Schedule, SimHeap, Thread};
 
-use crate::oracle::{Dice, GIB, MIB, Shadow};
+use crate::oracle::{Dice, GIB, MIB, Shadow, verified_stats};
 
 const THREADS: u32 = 27_000;
 
@@ -163,4 +165,55 @@ fn only_a_launch_that_frees_as_it_goes_rounds_a_rare_size_up_to_pages() {
         usable.get()
     };
     assert_eq!([false, true, false].map(usable), [SIZE, 128 << 10, SIZE]);
+}
+
+#[test]
+fn a_warp_shares_the_claim_and_the_release_of_neighbouring_pages() {
+    const PAGES: u32 = 1024;
+    let heap = SimHeap::new(512 * MIB);
+    let (shadow, page) = (Shadow::of(&heap), heap.geometry().page_bytes() as usize);
+    let updates = |body: &dyn Fn(Thread)| {
+        let Report { counts, .. } = heap.launch(PAGES, Schedule::calm(0), body);
+        counts.updates as f64 / f64::from(PAGES)
+    };
+    let claiming = updates(&|thread| _ = shadow.allocate(thread, page).unwrap());
+    let blocks = shadow.blocks();
+    let freeing = updates(&|thread| shadow.free(thread, blocks[thread.index()]));
+    // Each lane sets its own live bit, and clears and counts it.
+    assert!(
+        claiming < 1.5 && freeing < 2.5,
+        "{claiming} and {freeing} updates a block"
+    );
+}
+
+#[test]
+fn tickets_left_in_other_shards_are_used_before_slabs_are_dissolved() {
+    let heap = SimHeap::new(8 * MIB);
+    let (shadow, page) = (Shadow::of(&heap), heap.geometry().page_bytes() as usize);
+    heap.launch(4096, Schedule::calm(0), |thread| {
+        _ = shadow.allocate(thread, 64).unwrap()
+    });
+    let free_pages = (0..heap.geometry().bitmap_words())
+        .map(|index| {
+            heap.words()[global::bitmap(index).0 as usize]
+                .get()
+                .count_zeros()
+        })
+        .sum::<u32>();
+    heap.launch(free_pages, Schedule::calm(0), |thread| {
+        shadow.allocate(thread, page).unwrap();
+    });
+    let Stats {
+        free_bytes,
+        idle_bytes,
+        ..
+    } = verified_stats(&heap);
+    let rounds = (free_bytes + idle_bytes) / 64 / 32 * 3 / 4;
+    assert!(rounds > 16, "too little is left in cursors");
+    let Report { counts, .. } = heap.launch(32, Schedule::calm(0), |thread| {
+        (0..rounds).for_each(|_| _ = shadow.allocate(thread, 64).unwrap());
+    });
+    // A block in a hole takes two updates of its own.
+    let each = counts.updates as f64 / (32 * rounds) as f64;
+    assert!(each < 0.5, "{each} updates a block");
 }

@@ -6,8 +6,8 @@
 //!  │               └───────────────────────┴─────────────┤
 //!  └─────────────────────────────────────────────────────┘ in a new launch
 //! ```
-//! Callers of a cold cursor use one that all shards share, and callers of a closed one get their
-//! blocks in mixed pages. A cursor has at most one refiller at a time.
+//! Callers of a cold cursor use one that all shards share, and callers of a closed one use other
+//! shards' tickets, or get their blocks in mixed pages. A cursor has at most one refiller at a time.
 
 mod batch;
 mod refill;
@@ -34,7 +34,7 @@ pub enum Role {
     Wait,
     /// Draw from the class's shared cursor, since this one is cold.
     Share,
-    /// Look for room in mixed pages.
+    /// Look for tickets in other shards, or for room in mixed pages.
     Leave,
 }
 

@@ -21,7 +21,9 @@ enum Source {
     Wait,
     /// There are none until the leader draws again.
     Redraw,
-    /// The cursor has none for this group.
+    /// The leader has closed the cursor, and has yet to look at other shards.
+    Closed,
+    /// No cursor has any for this group.
     Nothing,
 }
 
@@ -99,7 +101,7 @@ impl<P: Platform> Allocator<P> {
                 let made = shard.refill(team, offer, refills_for, is_varied);
                 (source, offer) = match (source, made) {
                     _ if refills_for == 0 => (source, offer),
-                    (Source::Refill, Cursor::NONE) => (Source::Nothing, Cursor::NONE),
+                    (Source::Refill, Cursor::NONE) => (Source::Closed, Cursor::NONE),
                     (Source::Refill, batch) if !batch.is_cold() => (Source::Batch, batch),
                     _ => (Source::Wait, Cursor::NONE),
                 };
@@ -150,18 +152,21 @@ fn next_offer<P: Platform>(
     if left == 0 {
         return (Source::Nothing, Cursor::NONE);
     }
-    if source == Source::Draw {
-        match shard.role(rest, left) {
-            Role::Leave => match shard.open_sibling() {
-                Some(sibling) => *shard = sibling,
-                None => return (Source::Nothing, Cursor::NONE),
-            },
-            Role::Wait => return (Source::Wait, Cursor::NONE),
-            Role::Refill => return (Source::Refill, rest),
-            Role::Share => *shard = shard.shared(),
-        }
-    } else if source == Source::Wait && shard.is_being_refilled() {
-        return (Source::Wait, Cursor::NONE);
+    let role = match source {
+        Source::Draw => Some(shard.role(rest, left)),
+        Source::Closed => Some(Role::Leave),
+        Source::Wait if shard.is_being_refilled() => Some(Role::Wait),
+        _ => None,
+    };
+    match role {
+        Some(Role::Leave) => match shard.open_sibling() {
+            Some(sibling) => *shard = sibling,
+            None => return (Source::Nothing, Cursor::NONE),
+        },
+        Some(Role::Wait) => return (Source::Wait, Cursor::NONE),
+        Some(Role::Refill) => return (Source::Refill, rest),
+        Some(Role::Share) => *shard = shard.shared(),
+        None => {}
     }
     (Source::Draw, shard.draw(left))
 }

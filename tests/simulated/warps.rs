@@ -5,12 +5,13 @@ use std::sync::atomic::Ordering;
 
 use warpheap::internal::{Kernel, SimThread, run_body};
 use warpheap_device::Options;
-use warpheap_device::internal::{Descriptor, Geometry, LaneMask, Platform, ThreadId, Update, Word};
+use warpheap_device::internal::{Geometry, LaneMask, Platform, Update, Word};
 use warpheap_host::internal as host;
 use warpheap_kernels::tally::{self, Tally};
 use warpheap_kernels::{Job, Sizes};
 use warpheap_sim::{Report, Schedule, Shape, SimHeap, Thread};
 
+use crate::forward::forward_the_rest;
 use crate::oracle::{Dice, MIB, Shadow, verified_stats};
 
 /// `WARPHEAP_SEEDS=100..5000` makes a longer run, and `17..18` replays one seed.
@@ -149,15 +150,6 @@ struct Torn<'a> {
     tears: fn(Geometry, Word, Update) -> bool,
 }
 
-macro_rules! forward {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
-        #[track_caller]
-        fn $name(self, $($argument: $type),*) $(-> $result)? {
-            self.thread.$name($($argument),*)
-        }
-    )*};
-}
-
 impl Platform for Torn<'_> {
     fn fetch(self, word: Word, update: Update, order: Ordering) -> u64 {
         if !(self.tears)(self.descriptor().geometry, word, update) {
@@ -173,23 +165,7 @@ impl Platform for Torn<'_> {
         old
     }
 
-    forward! {
-        fn descriptor() -> Descriptor;
-        fn lane() -> u32;
-        fn active_lanes() -> LaneMask;
-        fn ballot(lanes: LaneMask, vote: bool) -> LaneMask;
-        fn matching(lanes: LaneMask, key: u32) -> LaneMask;
-        fn shuffle(lanes: LaneMask, value: u32, from: u32) -> u32;
-        fn sync(lanes: LaneMask);
-        fn load(word: Word, order: Ordering) -> u64;
-        fn store(word: Word, value: u64, order: Ordering);
-        fn post(word: Word, update: Update);
-        fn compare_swap(word: Word, expected: u64, new: u64, order: Ordering) -> u64;
-        fn fence(order: Ordering);
-        fn pause();
-        fn warp_hint() -> u32;
-        fn thread_id() -> ThreadId;
-    }
+    forward_the_rest!();
 }
 
 /// Whether the checks of `warpheap stress` fail on the churn kernel, under one of a few seeds.

@@ -24,7 +24,7 @@ impl Platform for Slow<'_> {
 
     fn fetch(self, word: Word, update: Update, order: Ordering) -> u64 {
         if matches!((update, order), (Update::And(_), Ordering::Release)) {
-            (0..100).for_each(|_| self.thread.interleave());
+            (0..200).for_each(|_| self.thread.interleave());
         }
         self.thread.fetch(word, update, order)
     }
@@ -36,7 +36,7 @@ impl Platform for Slow<'_> {
 #[test]
 fn a_starved_crowd_is_not_refused_beside_slabs_with_freed_slots() {
     const WARPS: u32 = 1024;
-    let heap = SimHeap::new(2 * MIB);
+    let heap = SimHeap::new(MIB);
     let shadow = Shadow::of(&heap);
     shadow.fill(&heap, 256, 0, || 16);
     // Every slab has a freed slot, and only the last few have room for the crowd's size.

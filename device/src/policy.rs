@@ -140,7 +140,8 @@ const LAST_PAGES_PART_WHEN_FREEING: u32 = 64;
 const WIDE_GROUP: u32 = 16;
 
 /// The last free pages go to mixed pages, which any size can use [fill of many sizes: 6% slower],
-/// unless a wide group asks [fill of 48 B: 10% slower].
+/// unless a wide group asks [fill of 48 B: 10% slower]. A launch that frees as it goes gets pages
+/// back, so it keeps to slabs for longer.
 #[inline(always)]
 pub fn is_too_full_for_batches(free: u32, pages: u32, lanes: u32, is_freeing: bool) -> bool {
     let last = match is_freeing {

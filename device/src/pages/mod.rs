@@ -49,8 +49,7 @@ impl Run {
     }
 
     /// Gives one lane the runs of the next lanes that `may_join`, where they follow on from its own
-    /// and start in the same word of the bitmap. A warp's updates of one word queue
-    /// [freeing 16,384 × 64 KiB: twice as slow].
+    /// and start in the same word of the bitmap. A warp's updates of one word queue.
     #[inline(always)]
     pub fn joined(self, team: impl Team, may_join: bool) -> Self {
         let (lane, joiners) = (team.lane(), team.ballot(may_join));

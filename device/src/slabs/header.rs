@@ -210,7 +210,7 @@ impl State {
 
     /// Whether that many more frees bring the slab to half free, or from there take the slots that
     /// are left below a power of two. Only those frees ask if it is idle
-    /// [scattered frees: 20% slower if each does].
+    /// [scattered frees: 10% slower if each does].
     #[inline(always)]
     pub fn passes_a_mark(self, freed: u32) -> bool {
         let (half, before) = (self.slots() / 2, self.slots() - self.freed());

@@ -215,8 +215,8 @@ pub const WORTHY_PART_OF_A_PAGE: u32 = 4;
 /// Pages that a team visits before it looks at the whole heap again [rise 64: 30% slower].
 pub const VISITS: u32 = 24;
 
-/// After so many rounds of such visits a team takes new pages if there are any. A lap of hints that are too
-/// high is long [churn of 16 B to 1 MiB: 5 times as slow in one run of six]. With many holes, fewer
+/// After so many rounds of such visits a team takes new pages if there are any. A lap of hints that
+/// are too high is long [churn of 16 B to 1 MiB: 5 times as slow in one run of six]. With many holes, fewer
 /// turns are quicker and pack worse [rise 256 with 4: 12% quicker, and 87.1% for 88.6].
 pub const TURNS_IN_FEW_HOLES: u32 = 2;
 pub const TURNS_IN_MANY_HOLES: u32 = 16;
@@ -397,7 +397,7 @@ pub const LONE_TURNS_A_SETBACK: u32 = 8;
 /// than may search [`chaos`: launches of 80 ms for 35].
 pub const STARVED_TURNS: u32 = 32;
 pub const STARVED_MICROSECONDS: u32 = 4000;
-/// That holds only with less room than this.
+/// That holds only with less room than this, and no slab with a freed slot.
 pub const STARVED_PART: u32 = 8;
 /// A search reads the clock from this turn on, which most never reach.
 pub const TIMED_TURN: u32 = 8;

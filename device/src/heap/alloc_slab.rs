@@ -23,7 +23,7 @@ enum Source {
     Redraw,
     /// The leader has closed the cursor, and has yet to look at other shards.
     Closed,
-    /// No cursor has any for this group.
+    /// The group needs no more, or has found no cursor with any.
     Nothing,
 }
 

@@ -47,36 +47,38 @@ impl<P: Platform> Allocator<P> {
         block as *mut u8
     }
 
-    /// Takes the first turn of [`Allocator::find_room`] where that is a common one, and queues for
-    /// the rest. Most calls need no more, and are spared the loop's large stack frame
-    /// [holes of 256 B: 30% slower].
+    /// Takes the first turn of [`Allocator::find_room`] if that claims runs or fills holes. Most calls
+    /// need no more, and are spared the loop's large stack frame [holes of 256 B: 30% slower].
+    ///
+    /// All but that claim waits in the queue. A team that finds the queue full and the heap
+    /// exhausted gives up.
     #[inline(always)]
     fn start_search(self, team: Warp<P>, request: Request, mut block: u64, view: View) -> u64 {
         let geometry = self.geometry();
         let need = (request.need(geometry).only_if(block == 0)).in_whole_pages_if(view.is_lavish());
         let may_grow = Growth(self.0).is_possible(view.pages());
-        let is_plain = view.patience().is_none() && !(may_grow && view.is_low());
-        let mut hole_leader = None;
+        let may_go_first = view.patience().is_none() && !(may_grow && view.is_low());
+        let mut first_holes = None;
         match Search::new().next_step(team, geometry, view, need, may_grow, 0) {
             Step::End { .. } if self.is_plainly_full(team, request, block == 0) => return block,
-            Step::Large { takes_part } if is_plain && view.fit() == Fit::Any => {
+            Step::Large { takes_part } if may_go_first && view.fit() == Fit::Any => {
                 block |=
                     self.alloc_large(team, need.pages.only_if(takes_part), &mut Placement::new());
                 if !team.any(block == 0) {
                     return block;
                 }
             }
-            Step::Holes { may_lead } if is_plain => hole_leader = Some(may_lead),
+            Step::Holes { may_lead } if may_go_first => first_holes = Some(may_lead),
             _ => {}
         }
 
         let place = Place::take(team);
         if may_grow || !(place.is_behind() && view.is_exhausted()) {
-            if !may_grow || hole_leader.is_some() {
+            if !may_grow || first_holes.is_some() {
                 place.wait(team);
             }
-            if let Some(may_lead) = hole_leader {
-                let fit = place.choosy(view.fit());
+            if let Some(may_lead) = first_holes {
+                let fit = place.limit_fit(view.fit());
                 block |= self.alloc_in_hole(team, need.grains, may_lead, fit, &mut Sweep::new());
             }
             if team.any(block == 0) {
@@ -133,7 +135,7 @@ impl<P: Platform> Allocator<P> {
                 }
                 Step::Holes { may_lead } => {
                     effort.count_turn_in_holes();
-                    let (fit, sweep) = (place.choosy(view.fit()), &mut search.holes);
+                    let (fit, sweep) = (place.limit_fit(view.fit()), &mut search.holes);
                     block |= self.alloc_in_hole(team, need.grains, may_lead, fit, sweep);
                 }
                 Step::NewPages { takes_part } => {

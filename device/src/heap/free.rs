@@ -130,7 +130,7 @@ impl<P: Platform> Allocator<P> {
         let (head, before) = (Page(HEAD.get(work.tasks)), State(work.before));
         let slots = SETTLE.get(work.tasks);
         slabs.settle(team, head, before, slots);
-        // By one lane, since every thread of the GPU may find it yet to be noted
+        // One lane notes it, or all of a launch's first threads would update that word
         // [freeing 16,384 × 64 KiB: 50% slower].
         if team.any((slots != 0) & (before.freed() == 0)) && team.lane() == team.leader() {
             Pages(self.0).note_free();

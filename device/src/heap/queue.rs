@@ -55,9 +55,9 @@ impl Place {
         self.ahead != 0
     }
 
-    /// A crowd that is too large to search at once has no time to be choosy.
+    /// A team that had to queue takes any hole, since others wait behind it.
     #[inline(always)]
-    pub fn choosy(self, fit: Fit) -> Fit {
+    pub fn limit_fit(self, fit: Fit) -> Fit {
         if self.is_behind() { Fit::Any } else { fit }
     }
 

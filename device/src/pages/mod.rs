@@ -49,7 +49,7 @@ impl Run {
     }
 
     /// Gives one lane the runs of the next lanes that `may_join`, where they follow on from its own
-    /// and start in the same word of the bitmap. A warp's updates of one word queue.
+    /// and start in the same word of the bitmap. Updates of one word run one after another.
     #[inline(always)]
     pub fn joined(self, team: impl Team, may_join: bool) -> Self {
         let (lane, joiners) = (team.lane(), team.ballot(may_join));

@@ -150,8 +150,8 @@ impl<P: Platform> Pages<P> {
         Some(run)
     }
 
-    /// Claims the `total` of the lanes' `own` pages, or none, if several lanes would update the same
-    /// words of the bitmap. A warp's updates of one word queue [16,384 × 64 KiB: 15% slower].
+    /// Has the leader claim the team's `total` pages, or none, where several lanes would update the
+    /// same word of the bitmap [16,384 × 64 KiB: 15% slower].
     #[inline(always)]
     fn claim_jointly(self, team: Warp<P>, first: u32, own: u32, total: u32) -> bool {
         if total > 64 || team.any(own == total) {

@@ -163,7 +163,7 @@ impl<P: Platform> Pages<P> {
         }
     }
 
-    /// The counts miss slabs that are less than half free, so it must have none with a freed slot.
+    /// False while any slab has a freed slot, since the counts miss slabs that are under half free.
     #[inline(never)]
     pub fn is_nearly_full(self) -> bool {
         let stats = self.stats();

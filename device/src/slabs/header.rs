@@ -205,14 +205,14 @@ impl State {
     pub fn is_moved_by(self, freed: u32) -> bool {
         (self.freed() == 0)
             | (self.freed() + freed == self.slots())
-            | (WATCHED.is_set(self.0) && self.passes_a_mark(freed))
+            | (WATCHED.is_set(self.0) && self.is_idle_check_due(freed))
     }
 
-    /// Whether that many more frees bring the slab to half free, or from there take the slots that
-    /// are left below a power of two. Only those frees ask if it is idle
-    /// [scattered frees: 10% slower if each does].
+    /// Whether the call that frees so many more slots should check if the slab is idle: when it
+    /// becomes half free, and then whenever the slots that are left fall below a power of two
+    /// [scattered frees: 10% slower if every call does].
     #[inline(always)]
-    pub fn passes_a_mark(self, freed: u32) -> bool {
+    pub fn is_idle_check_due(self, freed: u32) -> bool {
         let (half, before) = (self.slots() / 2, self.slots() - self.freed());
         let after = before - freed;
         (after <= half) & ((before > half) | (before ^ after > after))
@@ -234,17 +234,20 @@ mod tests {
     use crate::layout::Class;
 
     #[test]
-    fn the_marks_start_at_half_free_and_are_few() {
+    fn idle_checks_start_at_half_free_and_are_few() {
         for slots in (2..200).chain([2047, 2048, 4096]) {
             let slab = State::new(Class(0), slots, 0, 0);
-            let marks =
-                || (1..slots).filter(|freed| slab.after_freeing(freed - 1).passes_a_mark(1));
-            assert_eq!(marks().next(), Some(slots.div_ceil(2)));
-            assert!(marks().count() as u32 <= slots.ilog2() + 1, "{slots} slots");
+            let checks =
+                || (1..slots).filter(|freed| slab.after_freeing(freed - 1).is_idle_check_due(1));
+            assert_eq!(checks().next(), Some(slots.div_ceil(2)));
+            assert!(
+                checks().count() as u32 <= slots.ilog2() + 1,
+                "{slots} slots"
+            );
             for from in (0..slots - 1).step_by(7) {
                 let step = (slots - 1 - from).min(32);
-                let passed = marks().any(|mark| (from + 1..=from + step).contains(&mark));
-                assert_eq!(slab.after_freeing(from).passes_a_mark(step), passed);
+                let passed = checks().any(|check| (from + 1..=from + step).contains(&check));
+                assert_eq!(slab.after_freeing(from).is_idle_check_due(step), passed);
             }
         }
     }

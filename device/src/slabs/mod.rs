@@ -108,7 +108,7 @@ impl<P: Platform> Slabs<P> {
     }
 
     /// What follows [`Slabs::add_freed`], for each lane of a team. It does nothing unless
-    /// [`State::is_moved_by`] the `slots`, which are zero in a lane that only comes along.
+    /// [`State::is_moved_by`] the `slots`, which are zero in a lane with nothing to settle.
     #[inline(always)]
     pub fn settle(self, team: impl Team, head: Page, before: State, slots: u32) {
         let (geometry, after) = (self.geometry(), before.after_freeing(slots));
@@ -123,7 +123,7 @@ impl<P: Platform> Slabs<P> {
             let leaf = head.0 / PAGES_A_SLAB_LEAF;
             Summary::of(self.0, Tree::Slabs).raise_inlined(leaf, leaf);
         }
-        // Not slabs, since each must acquire its other frees in the lane that counted them.
+        // Only large blocks: the lane that retires a slab must itself acquire the other frees to it.
         let may_join = retires & after.is_large();
         if team.ballot(may_join).count() > 1 {
             run = run.joined(team, may_join);
@@ -138,7 +138,7 @@ impl<P: Platform> Slabs<P> {
         }
     }
 
-    /// For a slab that [`State::may_be_idle`]. A later free that passes a mark takes over.
+    /// For a slab that [`State::may_be_idle`]. It stops once a later free is due to check.
     #[inline(always)]
     pub fn count_as_idle(self, head: Page, first_seen: State) {
         let (geometry, mut state) = (self.geometry(), first_seen);
@@ -149,7 +149,7 @@ impl<P: Platform> Slabs<P> {
                 return Pages(self.0).count_idle(head, state.idle(geometry), idle.idle(geometry));
             }
             match State(seen).freed_since(state) {
-                Some(freed) if !state.passes_a_mark(freed) => state = State(seen),
+                Some(freed) if !state.is_idle_check_due(freed) => state = State(seen),
                 _ => return,
             }
         }

@@ -48,6 +48,7 @@ const KEY: Field = JUMPS.then(14);
 const LAPPED: Field = KEY.then(14);
 /// Visits that left room long enough for the key, which no lane could use.
 const MISFITS: Field = LAPPED.then(4);
+const _: () = assert!(policy::MISALIGNED_VISITS <= MISFITS.most());
 
 /// In place of a leaf, or of its bound, if another team has it.
 const LOCKED: u32 = u32::MAX;

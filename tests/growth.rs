@@ -258,6 +258,56 @@ fn a_driver_that_fails_at_any_piece_loses_nothing() {
     }
 }
 
+/// More than the largest piece, so that it takes two asks.
+const LONG: usize = 40 * MIB;
+
+#[test]
+fn a_long_block_is_served_or_takes_nothing_whichever_piece_fails() {
+    let nulls = [0, 1, 2, 3, 4, 5, 6, 8, 12, 100].map(|maps| {
+        let rig = Rig::new(1024 * MIB);
+        let set_maps = |maps| rig.heap.host().unwrap().ledger().mapper.maps_before_failure = maps;
+        let first = rig.mapped();
+        set_maps(maps);
+        let nulls = rig.burst(1, maps, |_| LONG);
+        assert_eq!(rig.mapped() == first, nulls == 1, "after {maps} pieces");
+        set_maps(u64::MAX);
+        assert_eq!(rig.burst(3, maps, |_| LONG), 0);
+        rig.free_those(|_| true);
+        rig.heap.trim().unwrap();
+        assert_eq!(rig.mapped(), first);
+        nulls
+    });
+    assert!(matches!(nulls, [1, .., 1, _, 0]), "{nulls:?}");
+}
+
+#[test]
+fn a_long_run_that_kernels_have_not_been_told_of_can_be_used_trimmed_or_reset() {
+    let steps: [fn(&mut Rig); 3] = [
+        |_| {},
+        |rig| assert!(rig.heap.trim().unwrap() as usize >= LONG - MIB),
+        |rig| rig.heap.reset(),
+    ];
+    for step in steps {
+        let mut rig = Rig::new(1024 * MIB);
+        let (first, capacity) = (rig.mapped(), rig.stats().capacity_bytes);
+        // The kernel gives up on its first ask, which is answered after the launch.
+        rig.set_delay(Some(u32::MAX));
+        assert_eq!(rig.burst(1, 0, |_| LONG), 1);
+        rig.heap.launch(1, 0, |_| {});
+        assert!(rig.mapped() >= first + LONG - MIB);
+        assert_eq!(rig.stats().capacity_bytes, capacity);
+
+        rig.set_delay(Some(8));
+        step(&mut rig);
+        assert_eq!(rig.burst(1, 1, |_| LONG), 0);
+        assert_eq!(rig.burst(500, 2, |index| varied(index, 18)), 0);
+        rig.stats();
+        rig.free_those(|_| true);
+        rig.heap.trim().unwrap();
+        assert_eq!(rig.mapped(), first);
+    }
+}
+
 #[test]
 fn one_block_can_take_all_that_the_device_has() {
     let rig = Rig::new(1024 * MIB);
@@ -320,7 +370,7 @@ fn threads_allocate_and_free_while_it_is_trimmed() {
         let rig = Rig::with(32 * MIB, options);
         rig.set_delay(Some(seed as u32 * 2));
         for round in 0..3 {
-            let pieces = rig.heap.host().unwrap().ledger().spare_pieces();
+            let pieces = rig.heap.host().unwrap().ledger().start_trim();
             rig.heap.launch(97, seed * 3 + round, |thread| {
                 let index = thread.index();
                 if index == 96 {

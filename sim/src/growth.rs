@@ -124,8 +124,8 @@ impl SimHost {
 
     /// Forgets any ask, and returns the gaps and the channel's address.
     pub(crate) fn restart(&self) -> (Vec<Range<u32>>, u64) {
-        let ledger = self.ledger.borrow();
-        self.channel.restart(PATIENCE, ledger.mapped_bytes());
+        let mut ledger = self.ledger();
+        self.channel.restart(PATIENCE, &mut ledger);
         (
             ledger.gaps(),
             (&raw const self.channel).expose_provenance() as u64,
@@ -187,7 +187,7 @@ impl SimHeap {
         self.settle()?;
         host.catch_up(self.words());
         let (before, geometry) = (host.ledger().unmapped_bytes(), self.geometry());
-        let pieces = host.ledger().spare_pieces();
+        let pieces = host.ledger().start_trim();
         // A few threads take all the cursors in turn, since each simulated one needs a stack.
         self.run_for_host(32, &|thread| {
             let cursors = thread.index() as u32..geometry.classes() * (geometry.shards() + 1);

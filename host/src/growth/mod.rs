@@ -16,11 +16,12 @@ pub struct Channel([AtomicU64; channel::WORDS]);
 
 impl Channel {
     /// Forgets any ask, for a heap that has just been formatted. No kernel may be running.
-    pub fn restart(&self, patience_microseconds: u32, mapped_bytes: u64) {
+    pub fn restart(&self, patience_microseconds: u32, ledger: &mut Ledger<impl Mapper>) {
+        ledger.forget_staged();
         self.0[channel::ASKED].store(0, Relaxed);
         self.0[channel::ANSWERED].store(0, Relaxed);
         self.0[channel::PATIENCE].store(patience_microseconds.into(), Relaxed);
-        self.publish_mapped(mapped_bytes);
+        self.publish_mapped(ledger.mapped_bytes());
     }
 
     pub fn publish_mapped(&self, bytes: u64) {
@@ -39,7 +40,9 @@ impl Channel {
             return;
         }
         let words = std::array::from_fn(|nth| self.0[channel::ASK + nth].load(Relaxed));
-        let answer = match Ask::from_words(words) {
+        let ask = Ask::from_words(words);
+        let grows = matches!(ask, Ask::Grow { .. });
+        let answer = match ask {
             Ask::Grow { needed, step } => {
                 ledger.grow(needed, self.0[channel::WANTED].load(Relaxed), step)
             }
@@ -51,6 +54,10 @@ impl Channel {
         self.publish_mapped(ledger.mapped_bytes());
         // Pairs with the fence after a kernel's poll.
         self.0[channel::ANSWERED].store(serial, Release);
+        if grows {
+            ledger.map_staged();
+            self.publish_mapped(ledger.mapped_bytes());
+        }
     }
 }
 

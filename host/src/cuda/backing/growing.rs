@@ -95,8 +95,8 @@ impl Grower {
     /// Forgets any ask, for a heap that is being formatted. Nothing is mapped until the result is
     /// dropped.
     pub fn restart(&self) -> MutexGuard<'_, Ledger<DeviceMapper>> {
-        let ledger = self.ledger();
-        (self.channel()).restart(PATIENCE.as_micros() as u32, ledger.mapped_bytes());
+        let mut ledger = self.ledger();
+        (self.channel()).restart(PATIENCE.as_micros() as u32, &mut ledger);
         ledger
     }
 

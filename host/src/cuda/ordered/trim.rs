@@ -45,11 +45,11 @@ impl Heap {
         // What the last kernel asked for ahead of need is then among the pieces.
         grower.serve();
         let (before, pieces) = {
-            let ledger = grower.ledger();
-            (ledger.unmapped_bytes(), ledger.spare_pieces())
+            let mut ledger = grower.ledger();
+            (ledger.unmapped_bytes(), ledger.start_trim())
         };
         if pieces.is_empty() {
-            return Ok(0);
+            return Ok(grower.ledger().unmapped_bytes() - before);
         }
         let needs = Needs {
             words: pieces.len(),

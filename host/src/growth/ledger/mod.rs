@@ -1,10 +1,13 @@
-//! What is mapped of a growing heap's addresses, and the choice of what to map next.
+//! What is mapped of a growing heap's addresses.
 //!
 //! ```text
 //! | globals ... states | live bits | cells | quarantine |  first pages  |      other pages      |
 //!   always               with their pages    always       always          in pieces, as asked
 //! ```
 //! A *piece* is one allocation of the device's, which can be given back only whole.
+
+mod grow;
+mod trim;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,11 +16,7 @@ use warpheap_device::internal::channel::Answer;
 use warpheap_device::internal::{Denial, Geometry, Word};
 
 use super::length;
-
-/// A piece is at most this share of the heap, so that a few survivors pin little of it. Smaller
-/// pieces would make growth slower, since each takes two calls to the driver.
-const PIECES_A_HEAP: u64 = 8;
-const LARGEST_PIECE_GRANULES: u64 = 64;
+use grow::Staged;
 
 /// The pages that a heap starts with, and never gives back.
 const FIRST_GRANULES: u64 = 2;
@@ -43,6 +42,7 @@ pub struct Ledger<M> {
     first_page: u64,
     /// Each piece's start and end.
     pieces: BTreeMap<u64, u64>,
+    staged: Option<Staged>,
     mapped_bytes: u64,
     unmapped_bytes: u64,
 }
@@ -56,6 +56,7 @@ impl<M: Mapper> Ledger<M> {
             metadata,
             first_page,
             pieces: BTreeMap::new(),
+            staged: None,
             mapped_bytes: 0,
             unmapped_bytes: 0,
         }
@@ -83,16 +84,6 @@ impl<M: Mapper> Ledger<M> {
     pub fn map_first_pages(&mut self) -> Result<(), Denial> {
         (self.permanent().into_iter())
             .try_for_each(|part| self.fill(part, u64::MAX, &mut Vec::new()))
-    }
-
-    /// Maps `bytes` more of a new heap's pages, up to its ceiling, or nothing. It must then be formatted.
-    pub fn map_ahead(&mut self, bytes: u64) -> Result<(), Denial> {
-        let all = self.other_pages();
-        let ahead = all.start..all.start.saturating_add(bytes).min(all.end);
-        if !ahead.is_empty() {
-            self.map_pages(self.whole_granules(ahead))?;
-        }
-        Ok(())
     }
 
     /// In the order of the metadata, and then the first pages.
@@ -183,12 +174,6 @@ impl<M: Mapper> Ledger<M> {
             .collect()
     }
 
-    /// The pages of each piece that could be given back.
-    pub fn spare_pieces(&self) -> Vec<Range<u32>> {
-        let pieces = self.pieces_in(self.other_pages());
-        pieces.map(|piece| self.pages_in(&piece)).collect()
-    }
-
     /// Maps the holes of `bytes`, and adds each new piece to `new`, also if it then fails.
     fn fill(
         &mut self,
@@ -230,104 +215,5 @@ impl<M: Mapper> Ledger<M> {
         let last = self.pieces_in(self.other_pages()).next_back();
         let end = self.pages_in(&last.unwrap_or(self.first_pages())).end;
         Answer { end, ..answer }
-    }
-
-    /// Maps the start of one gap: all of it that is `needed`, and if there is room enough for the
-    /// `wanted` bytes and for a `step` of pages.
-    pub(super) fn grow(&mut self, needed: Range<u32>, wanted: u64, step: u32) -> Answer {
-        let answer = self.try_to_grow(needed, wanted, step);
-        self.answer(answer.unwrap_or_else(|denial| Answer {
-            denial: Some(denial),
-            ..Answer::default()
-        }))
-    }
-
-    fn try_to_grow(
-        &mut self,
-        needed: Range<u32>,
-        wanted: u64,
-        step: u32,
-    ) -> Result<Answer, Denial> {
-        let (all, granule) = (self.other_pages(), self.mapper.granule());
-        let needed =
-            self.whole_granules(self.page_address(needed.start)..self.page_address(needed.end));
-        let gap = (self.holes(needed.start.max(all.start)..all.end).next())
-            .or_else(|| self.holes(all).next())
-            .ok_or(Denial::Ceiling)?;
-        // A hopeless request must not take the rest of the device, even for a moment.
-        let missing: u64 = self.holes(needed.clone()).map(|hole| length(&hole)).sum();
-        if missing > LARGEST_PIECE_GRANULES * granule && missing > self.mapper.available() {
-            return Err(Denial::DeviceFull);
-        }
-        let least = length(&(gap.start.max(needed.start)..gap.end.min(needed.end))).max(granule);
-        let step = u64::from(step) * self.geometry.page_bytes();
-        let mut bytes = least.max(wanted).max(step).min(length(&gap));
-        loop {
-            match self.map_pages(gap.start..gap.start + bytes.next_multiple_of(granule)) {
-                Err(Denial::DeviceFull) if bytes > least => {
-                    bytes = (bytes.min(self.mapper.available()) / 2).max(least);
-                }
-                result => return result,
-            }
-        }
-    }
-
-    /// Maps pages that are gaps and their metadata, or nothing.
-    fn map_pages(&mut self, bytes: Range<u64>) -> Result<Answer, Denial> {
-        let granule = self.mapper.granule();
-        let granules = (self.mapped_bytes + length(&bytes)) / granule / PIECES_A_HEAP;
-        let piece_bytes = granule * granules.clamp(1, LARGEST_PIECE_GRANULES);
-        let (pages, mut new) = (self.pages_in(&bytes), Vec::new());
-        let mut answer = Answer {
-            pages: pages.clone(),
-            ..Answer::default()
-        };
-        let result = (self.metadata_of(pages).into_iter().zip(&mut answer.dirty))
-            .try_for_each(|(part, dirty)| {
-                let earlier = new.len();
-                self.fill(part, piece_bytes, &mut new)?;
-                // An old piece between two new ones describes only these pages, so it may be cleared too.
-                if let (Some(first), Some(last)) = (new.get(earlier), new.last()) {
-                    let word = |address: u64| ((address - self.metadata) / 8) as u32;
-                    *dirty = word(first.start)..word(last.end);
-                }
-                Ok(())
-            })
-            .and_then(|()| self.fill(bytes, piece_bytes, &mut new));
-        if result.is_err() {
-            new.into_iter().for_each(|piece| _ = self.unmap(piece));
-        }
-        result.map(|()| answer)
-    }
-
-    /// Kernels get the pages back if the piece stays mapped.
-    pub(super) fn unmap_piece(&mut self, pages: Range<u32>) -> Answer {
-        let start = self.page_address(pages.start);
-        let piece = self.pieces.get(&start).map(|&end| start..end);
-        let bytes = piece.as_ref().map_or(0, length);
-        if piece.is_some_and(|piece| self.unmap(piece)) {
-            self.unmapped_bytes += bytes;
-            return self.answer(Answer::default());
-        }
-        self.answer(Answer {
-            pages,
-            ..Answer::default()
-        })
-    }
-
-    /// Unmaps the metadata that describes only gaps. No kernel may be running that began before
-    /// they were gaps.
-    pub fn unmap_spare_metadata(&mut self) {
-        let in_use = self.spare_pieces().into_iter();
-        let needed: Vec<_> = (in_use.flat_map(|pages| self.metadata_of(pages)))
-            .chain(self.permanent())
-            .collect();
-        let all = self.metadata..self.metadata + self.geometry.metadata_bytes();
-        for piece in self.pieces_in(all).collect::<Vec<_>>() {
-            let overlaps = |part: &Range<u64>| part.start < piece.end && piece.start < part.end;
-            if !needed.iter().any(overlaps) && self.unmap(piece.clone()) {
-                self.unmapped_bytes += length(&piece);
-            }
-        }
     }
 }

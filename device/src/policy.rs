@@ -56,9 +56,20 @@ pub const SIBLINGS: u32 = 8;
 /// A team that wants more classes than this is *varied*.
 pub const FEW_CLASSES: u32 = 4;
 
-/// How often the shards are halved for varied teams. They put little load on each cursor, and
-/// every cursor in use holds a slab.
-pub const VARIED_NARROWING: u32 = 3;
+const VARIED_NARROWING: u32 = 3;
+const LONGEST_COMMON_STRIDE: u32 = 256;
+
+/// How often the shards are halved, for a team that wants so many `classes`. Varied teams put little
+/// load on each cursor, and every cursor in use holds a slab. Longer strides have so many classes that
+/// two in a team, as when its warp has diverged, show the same [ragged, 16 to 4,096 B: 25% slower].
+#[inline(always)]
+pub fn narrowing(classes: u32, stride: u32) -> u32 {
+    let few = match stride <= LONGEST_COMMON_STRIDE {
+        true => FEW_CLASSES,
+        false => 1,
+    };
+    if classes > few { VARIED_NARROWING } else { 0 }
+}
 
 const LARGE_LAUNCH_SCALE: u32 = 8;
 
@@ -139,7 +150,7 @@ const LAST_PAGES_PART: u32 = 16;
 const LAST_PAGES_PART_WHEN_FREEING: u32 = 64;
 const WIDE_GROUP: u32 = 16;
 
-/// The last free pages go to mixed pages, which any size can use [fill of many sizes: 6% slower],
+/// The last free pages go to mixed pages, which any size can use [fill of many sizes: 7% slower],
 /// unless a wide group asks [fill of 48 B: 10% slower]. A launch that frees as it goes gets pages
 /// back, so it keeps to slabs for longer.
 #[inline(always)]
@@ -318,12 +329,10 @@ pub fn queue_nanoseconds(ahead: u32) -> u32 {
 
 /// After so many locked leaves in a row a team stops fitting snugly [phases: 57% for 64].
 pub const SNUG_COLLISIONS: u32 = 3;
-/// Then it tries other room [fill of many sizes: 60% slower].
+/// Then it tries other room, though many holes are idle [fill of many sizes, and rise 64: 60% slower].
 pub const CROWDED_COLLISIONS: u32 = 4;
 /// Then it sleeps between its tries.
 pub const HASTY_COLLISIONS: u32 = 6;
-/// Then it takes new pages, though many holes are idle [rise 64: 60% slower].
-pub const HOPELESS_COLLISIONS: u32 = 8;
 
 const SPREAD_FOR_PAGES: u32 = 1;
 const SPREAD_FOR_OTHERS: u32 = 3;
@@ -371,6 +380,10 @@ pub fn back_off_nanoseconds(tries: u32) -> u32 {
 /// quiet heap the first lap reclaims all that can be, and the second sees the result.
 pub const LAPS: u32 = 4;
 
+/// After so many turns at dissolving, a team looks again for the room that its laps did not find. Or
+/// it would dissolve every slab first [`chaos`: launches of 270 ms].
+pub const DISSOLVINGS: u32 = 30;
+
 /// Pauses for claims under way, which may give pages back, before a request is refused.
 pub const MOST_WAITS: u32 = 128;
 
@@ -378,9 +391,21 @@ pub const MOST_WAITS: u32 = 128;
 pub const SCARCE_PART: u32 = 32;
 /// The same once a launch has been refused several sizes.
 pub const SCARCE_FOR_MANY_SIZES_PART: u32 = 4;
-/// The collisions that a team then puts up with. Its lanes hold their blocks while it waits
-/// [crowd of many sizes: 4 times as slow].
+
+const RESIDENT_WARPS: u64 = 8192;
+
+/// The pages that a GPU full of teams would take, if each wanted `bytes`. More room than that is never
+/// scarce [churn of 16 to 1,024 B in 8 GiB that is 95% full: 3 requests in 4 are refused].
+#[inline(always)]
+pub fn crowd_pages(bytes: u32, page_shift: u32) -> u32 {
+    ((u64::from(bytes) * RESIDENT_WARPS) >> page_shift).min(u32::MAX.into()) as u32
+}
+
+/// The collisions that a team puts up with when room is scarce. Its lanes hold their blocks while it
+/// waits [crowd of many sizes: 4 times as slow].
 pub const EXHAUSTED_PATIENCE: u32 = 4;
+/// Its [`VISITS`] meanwhile. A launch ends only when its last searches do [fill of many sizes: 6% slower].
+pub const EXHAUSTED_VISITS: u32 = 2;
 
 /// Such a launch's patience is longer, but not endless, with fewer free pages than this.
 pub const FRAGMENTED_PART: u32 = 2;

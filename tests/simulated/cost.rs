@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ptr::null_mut;
 
-use warpheap_device::internal::global;
+use warpheap_device::internal::{Metadata, global};
 use warpheap_host::Stats;
 use warpheap_sim::{Report, Schedule, SimHeap, Thread};
 
@@ -83,6 +83,39 @@ fn slabs_are_dissolved_once() {
     shadow.free_each(&heap, 0, &freed);
     let [first, second] = two_refusals(&heap, 1024);
     assert!(first < 32 * blocks.len() as u64 && second < 1000);
+}
+
+#[test]
+fn a_search_stops_dissolving_slabs_once_a_run_has_been_freed() {
+    const BLOCK: usize = 1 << 20;
+    let heap = SimHeap::new(32 * MIB);
+    let shadow = Shadow::of(&heap);
+    heap.launch(1, 0, |thread| {
+        (0..6).for_each(|_| _ = shadow.allocate(thread, BLOCK).unwrap());
+    });
+    let large = shadow.blocks();
+    let small = shadow.fill(&heap, 256, 0, || 256);
+    let freed: Vec<_> = small.iter().copied().step_by(8).collect();
+    shadow.free_each(&heap, 0, &freed);
+    // Enough pages are free, so the search makes a lap of the runs, and in vain.
+    shadow.free_each(&heap, 0, &[large[0], large[2], large[4]]);
+
+    let slabs = || {
+        let metadata = Metadata::new(heap.geometry(), heap.words()).unwrap();
+        metadata.slabs().count()
+    };
+    let before = slabs();
+    heap.launch(64, Schedule::calm(0), |thread| match thread.index() {
+        0 => _ = shadow.allocate(thread, 2 * BLOCK).unwrap(),
+        32 => {
+            while slabs() + 10 > before {
+                thread.interleave();
+            }
+            shadow.free(thread, large[1]);
+        }
+        _ => {}
+    });
+    assert!(slabs() > before / 2, "{} slabs of {before}", slabs());
 }
 
 /// A large heap, full of blocks of one page, in the order of their addresses.

@@ -2,8 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
-use warpheap_device::internal::{Class, global};
-use warpheap_sim::{Schedule, SimHeap};
+use warpheap_device::internal::{Class, Metadata, global};
+use warpheap_sim::{Schedule, Shape, SimHeap};
 
 use crate::oracle::{Dice, GIB, MIB, Shadow, room, verified_stats};
 use crate::warps::seeds;
@@ -200,6 +200,26 @@ fn a_busy_heap_refuses_nothing_while_5_percent_is_free() {
     }
 }
 
+#[test]
+fn a_small_share_of_the_heap_is_not_scarce_if_it_is_ample_for_the_crowd() {
+    let (heap, dice) = (SimHeap::new(32 * MIB), Dice::new(0));
+    let shadow = Shadow::of(&heap);
+    let blocks = shadow.fill(&heap, 256, 0, || 512 + dice.below(2048));
+    let freed: Vec<_> = blocks.into_iter().step_by(50).collect();
+    shadow.free_each(&heap, 0, &freed);
+    // This refusal leaves nothing to reclaim.
+    assert_eq!(shadow.fill(&heap, 32, 0, || MIB as usize), []);
+
+    let refused = Cell::new(0);
+    let pairs = Shape::new([2048, 1, 1], [2, 1, 1]);
+    heap.launch(pairs, Schedule::calm(0), |thread| {
+        let block = shadow.allocate(thread, 16 << (thread.index() % 2));
+        refused.update(|refused| refused + u32::from(block.is_none()));
+    });
+    assert_eq!(refused.get(), 0);
+    verified_stats(&heap);
+}
+
 /// What `threads` threads get of one size, which they then free.
 fn holds(heap: &SimHeap, size: usize, threads: u32, seed: u64) -> usize {
     let shadow = Shadow::of(heap);
@@ -211,7 +231,8 @@ fn holds(heap: &SimHeap, size: usize, threads: u32, seed: u64) -> usize {
 }
 
 /// Runs `work` and frees everything, before each size fills the heap. The count is not exact even
-/// in a new heap: it depends on which blocks lie in slabs, and on where the first one lands.
+/// in a new heap: it depends on which blocks lie in slabs, whose tails are up to 1/16, and on where
+/// the first one lands.
 fn assert_capacity_returns(heap_bytes: u64, work: impl Fn(&SimHeap, &Shadow, u64)) {
     let used = SimHeap::new(heap_bytes);
     let (geometry, capacity) = (used.geometry(), used.addresses().len());
@@ -229,7 +250,7 @@ fn assert_capacity_returns(heap_bytes: u64, work: impl Fn(&SimHeap, &Shadow, u64
         let now = holds(&used, size, threads, seed);
         let when_new = holds(&SimHeap::new(heap_bytes), size, threads, seed);
         assert!(
-            now + 1 >= when_new - when_new / 20,
+            now + 1 >= when_new - when_new / 16,
             "seed {seed}: {now} of {when_new} blocks of {size} bytes"
         );
     }
@@ -306,5 +327,31 @@ fn an_old_refusal_never_comes_round_again() {
                 );
             });
         }
+    }
+}
+
+#[test]
+fn a_team_of_any_width_dissolves_slabs_of_any_stride_and_keeps_their_blocks() {
+    for (lanes, size) in [1, 3, 7, 32]
+        .into_iter()
+        .flat_map(|lanes| [16, 48, 208, 1000, 3000].map(|size| (lanes, size)))
+    {
+        let (heap, dice) = (SimHeap::new(MIB), Dice::new(lanes.into()));
+        let shadow = Shadow::of(&heap);
+        let mut freed = shadow.fill(&heap, 256, 0, || size);
+        freed.retain(|_| dice.below(3) == 0);
+        shadow.free_each(&heap, 0, &freed);
+        let slabs = || {
+            let metadata = Metadata::new(heap.geometry(), heap.words()).unwrap();
+            metadata.slabs().filter(|it| it.live < it.slots).count()
+        };
+        assert_ne!(slabs(), 0, "{size} B");
+
+        assert_eq!(shadow.fill(&heap, lanes, 0, || MIB as usize / 2), []);
+        assert_eq!(slabs(), 0, "{size} B by {lanes} lanes");
+        let live = shadow.blocks();
+        assert_eq!(verified_stats(&heap).live_blocks, live.len() as u64);
+        shadow.free_each(&heap, 0, &live);
+        assert_eq!(verified_stats(&heap).live_bytes, 0);
     }
 }

@@ -29,9 +29,10 @@ impl<P: Platform> Allocator<P> {
         want: Want,
         may_lead: bool,
         fit: Fit,
+        visits: u32,
         sweep: &mut Sweep,
     ) -> u64 {
-        self.address_of(Mixed(self.0).search(team, sweep, want, may_lead, fit))
+        self.address_of(Mixed(self.0).search(team, sweep, want, may_lead, fit, visits))
     }
 
     /// One try at a run of pages for all the team's blocks, or for as many as it can.

@@ -78,8 +78,9 @@ impl<P: Platform> Allocator<P> {
                 place.wait(team);
             }
             if let Some(may_lead) = first_holes {
-                let fit = place.limit_fit(view.fit());
-                block |= self.alloc_in_hole(team, need.grains, may_lead, fit, &mut Sweep::new());
+                let (fit, sweep) = (place.limit_fit(view.fit()), &mut Sweep::new());
+                block |=
+                    self.alloc_in_hole(team, need.grains, may_lead, fit, policy::VISITS, sweep);
             }
             if team.any(block == 0) {
                 block = self.find_room(team, request, block, place);
@@ -136,7 +137,8 @@ impl<P: Platform> Allocator<P> {
                 Step::Holes { may_lead } => {
                     effort.count_turn_in_holes();
                     let (fit, sweep) = (place.limit_fit(view.fit()), &mut search.holes);
-                    block |= self.alloc_in_hole(team, need.grains, may_lead, fit, sweep);
+                    block |=
+                        self.alloc_in_hole(team, need.grains, may_lead, fit, view.visits(), sweep);
                 }
                 Step::NewPages { takes_part } => {
                     block |= self.alloc_in_new_pages(
@@ -149,6 +151,9 @@ impl<P: Platform> Allocator<P> {
                 Step::Dissolve => {
                     reclaim.dissolve_slabs(team, search.slabs());
                     search.holes.forget_crowd();
+                    if effort.count_dissolving() {
+                        search.forget_laps_for_room();
+                    }
                 }
                 Step::End { may_have_room } => {
                     // Room that is moving between two counts or trees shows in a second view.

@@ -10,12 +10,15 @@ use crate::policy;
 
 const TURNS: Field = Field::first(8);
 const TURNS_IN_HOLES: Field = TURNS.then(8);
-const LAPS: Field = TURNS_IN_HOLES.then(8);
-const WAITS: Field = LAPS.then(8);
+const LAPS: Field = TURNS_IN_HOLES.then(3);
+const DISSOLVINGS: Field = LAPS.then(5);
+const WAITS: Field = DISSOLVINGS.then(8);
 /// The lanes that have no block, the turns since one got one, and the clock soon after that.
 const UNSERVED: Field = WAITS.then(6);
 const BARREN_TURNS: Field = UNSERVED.then(8);
 const SINCE: Field = BARREN_TURNS.then(18);
+
+const _: () = assert!(policy::LAPS < LAPS.most() && policy::DISSOLVINGS <= DISSOLVINGS.most());
 
 /// Counts that saturate. They are packed, since each value that a search keeps goes to the stack.
 #[derive(Clone, Copy, Default)]
@@ -46,6 +49,16 @@ impl Effort {
     #[inline(always)]
     pub fn turns_in_holes(self) -> u32 {
         TURNS_IN_HOLES.get(self.0)
+    }
+
+    /// Returns whether it is time to see what room the dissolving has made.
+    #[inline(always)]
+    pub fn count_dissolving(&mut self) -> bool {
+        let is_due = self.count(DISSOLVINGS) == policy::DISSOLVINGS;
+        if is_due {
+            self.0 &= !DISSOLVINGS.mask();
+        }
+        is_due
     }
 
     /// Returns the laps so far.

@@ -58,10 +58,13 @@ impl<P: Platform> Allocator<P> {
                 Update::Add(group.count().into()),
             );
         }
+        let is_varied = team.any(has_failed & (group != failed));
         if team.lane() == failed.lowest() {
-            // A crowd's requests are mostly alike, and loads do not queue as updates do.
+            // Loads do not queue as updates do. So a crowd's latest refusal stands for those of its
+            // size, and for those of teams with several [fill of many sizes: 5% slower].
             let latest = LatestRefusal(self.0.load(global::LATEST_REFUSAL, Relaxed));
-            if !latest.is_like(request.size as u64, self.0.launch_id()) {
+            let is_alike = is_varied | (latest.size() == request.size as u64);
+            if !(is_alike & latest.seems_of(self.0.launch_id())) {
                 self.note_refusal(request);
             }
             self.report_refusal(request);

@@ -92,10 +92,16 @@ impl Search {
         self.runs = None;
     }
 
+    /// Has the team look for holes and runs again, where it has found none.
     #[inline(always)]
-    pub fn forget_laps(&mut self) {
+    pub fn forget_laps_for_room(&mut self) {
         self.holes.forget_laps();
         self.runs().sweep.forget_laps();
+    }
+
+    #[inline(always)]
+    pub fn forget_laps(&mut self) {
+        self.forget_laps_for_room();
         self.slabs().forget_laps();
         self.cursors().forget_laps();
     }
@@ -147,18 +153,12 @@ impl Search {
         // New pages are quicker to fill than holes, and have no lock.
         let is_worthy =
             team.sum(need.grains.length) >= geometry.page_grains() / policy::WORTHY_PART_OF_A_PAGE;
-        let prefers_new_pages = match view.has_idle_holes() {
-            true => {
-                collisions >= policy::HOPELESS_COLLISIONS
-                    || turns_in_holes >= policy::TURNS_IN_MANY_HOLES
-            }
-            false => {
-                is_crowded
-                    | is_worthy
-                    | view.is_lavish()
-                    | (turns_in_holes >= policy::TURNS_IN_FEW_HOLES)
-            }
+        let may_skip_holes = match view.has_idle_holes() {
+            true => turns_in_holes >= policy::TURNS_IN_MANY_HOLES,
+            false => is_worthy | view.is_lavish() | (turns_in_holes >= policy::TURNS_IN_FEW_HOLES),
         };
+        // A team that may give up has no time for holes [crowd of many sizes: 25% slower].
+        let prefers_new_pages = is_crowded | view.patience().is_some() | may_skip_holes;
         match () {
             () if can_drain & is_starved => Step::Drain,
             () if can_dissolve & must_dissolve => Step::Dissolve,

@@ -24,6 +24,9 @@ const SNUG: Field = LOW.then(1);
 const FRAGMENTED: Field = SNUG.then(1);
 const EXHAUSTED: Field = FRAGMENTED.then(1);
 
+/// A longer request counts as this, so that the sum of 32 has 32 bits.
+const MOST_SUMMED: usize = 1 << 26;
+
 /// The same in every lane. It has two words, since a call returns a third through memory.
 #[derive(Clone, Copy, Default)]
 pub(super) struct View {
@@ -37,9 +40,10 @@ impl View {
     pub fn of<P: Platform>(team: Warp<P>, request: Request, is_behind: bool) -> Self {
         let size = request.size as u32;
         let is_varied = team.max(size) != team.min(size);
+        let bytes = team.sum(request.size.min(MOST_SUMMED) as u32);
         let mut view = Self::default();
         if team.lane() == team.leader() {
-            view = Self::read(team.0, size, is_varied, is_behind);
+            view = Self::read(team.0, size, bytes, is_varied, is_behind);
         }
         Self {
             roots: Roots(team.shuffle_wide(view.roots.0, team.leader())),
@@ -47,11 +51,19 @@ impl View {
         }
     }
 
-    /// For a team whose leader asks for `size`, and whose other lanes differ if it `is_varied`.
+    /// For a team that asks for `bytes` in all, and whose leader for `size`. Its other lanes differ
+    /// if it `is_varied`.
     #[inline(never)]
-    fn read<P: Platform>(platform: P, size: u32, is_varied: bool, is_behind: bool) -> Self {
+    fn read<P: Platform>(
+        platform: P,
+        size: u32,
+        bytes: u32,
+        is_varied: bool,
+        is_behind: bool,
+    ) -> Self {
         let (refused, stats) = (Pages(platform).refused(size), Pages(platform).stats());
-        let patience = stats.patience(refused, is_varied, is_behind);
+        let wanted = policy::crowd_pages(bytes, platform.descriptor().geometry.page_shift);
+        let patience = stats.patience(refused, wanted, is_varied, is_behind);
         // Checked and counted heaps work out a block's size from its request.
         let is_lavish = stats.is_lavish() && platform.descriptor().is_plain();
         Self {
@@ -149,6 +161,15 @@ impl View {
             () if self.is_exhausted() => Some(policy::EXHAUSTED_PATIENCE),
             () if FRAGMENTED.is_set(self.counts) => Some(policy::FRAGMENTED_PATIENCE),
             () => None,
+        }
+    }
+
+    /// The pages that a team visits for holes in one turn.
+    #[inline(always)]
+    pub fn visits(self) -> u32 {
+        match self.is_exhausted() {
+            true => policy::EXHAUSTED_VISITS,
+            false => policy::VISITS,
         }
     }
 

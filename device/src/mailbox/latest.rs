@@ -37,12 +37,15 @@ impl LatestRefusal {
         )
     }
 
-    /// Whether it is of the same size in what seems the same launch, and so need not be replaced.
     #[inline(always)]
-    pub fn is_like(self, size: u64, launch: u32) -> bool {
-        (self.0 != 0)
-            & (self.0 >> SIZE_SHIFT == size)
-            & (LAUNCH.get(self.0) == launch & LAUNCH.most())
+    pub fn size(self) -> u64 {
+        self.0 >> SIZE_SHIFT
+    }
+
+    /// It has only the low bits of its launch's number.
+    #[inline(always)]
+    pub fn seems_of(self, launch: u32) -> bool {
+        (self.0 != 0) & (LAUNCH.get(self.0) == launch & LAUNCH.most())
     }
 
     /// It has no thread, and gives a bad alignment as zero.
@@ -50,7 +53,7 @@ impl LatestRefusal {
         let pages = |share: Field| (share.get(self.0).min(128) * geometry.pages) >> 7;
         let align = ALIGN.get(self.0);
         (align != 0).then(|| Refusal {
-            size: self.0 >> SIZE_SHIFT,
+            size: self.size(),
             align: if align == ALIGN.most() {
                 0
             } else {

@@ -32,8 +32,8 @@ impl Beyond {
 }
 
 impl<P: Platform> Mixed<P> {
-    /// Visits a few of the sweep's pages, and gives each lane that it can a block in a hole there.
-    /// It looks for the longest want among the lanes that `may_lead` it.
+    /// Makes some `visits` to the sweep's pages, and gives each lane that it can a block in a hole
+    /// there. It looks for the longest want among the lanes that `may_lead` it.
     #[inline(always)]
     pub fn search(
         self,
@@ -42,9 +42,10 @@ impl<P: Platform> Mixed<P> {
         mut want: Want,
         may_lead: bool,
         fit: Fit,
+        visits: u32,
     ) -> Extent {
         let mut block = Extent::NONE;
-        for _ in 0..policy::VISITS {
+        for _ in 0..visits {
             let key = Key(team.max(sweep.key_for(want.only_if(may_lead)).0));
             let is_crowded = sweep.collisions_in_a_row() >= policy::CROWDED_COLLISIONS;
             if key == Key::NONE || sweep.has_lapped(key) {

@@ -77,24 +77,30 @@ impl PageStats {
     }
 
     /// For a team whose lanes ask for several sizes if it `is_varied`, and that had to queue if it
-    /// `is_behind`.
+    /// `is_behind`. A crowd of such teams has `wanted` so many pages.
     ///
     /// The counts miss slabs that are less than half free. So they settle nothing for a launch of
     /// one size, which is promised more, unless the tree shows that there are none.
     #[inline(always)]
-    pub fn patience(self, refused: Refused, is_varied: bool, is_behind: bool) -> Patience {
+    pub fn patience(
+        self,
+        refused: Refused,
+        wanted: u32,
+        is_varied: bool,
+        is_behind: bool,
+    ) -> Patience {
         let room = self.room_and_idle();
         let is_full =
             room < self.pages() / policy::SCARCE_PART && !self.roots.admit(Tree::Slabs, Key::ANY);
         let has_many_sizes =
             refused == Refused::AnotherSize || refused == Refused::ThisSize && is_varied;
-        let is_exhausted = match refused {
+        let is_scarce = match refused {
             Refused::Nothing => is_varied && is_full && !self.roots.has_any_to_reclaim(),
             _ if has_many_sizes => room < self.pages() / policy::SCARCE_FOR_MANY_SIZES_PART,
             _ => is_full,
         };
         match () {
-            () if is_exhausted => Patience::Exhausted,
+            () if is_scarce && room <= wanted => Patience::Exhausted,
             () if (has_many_sizes || is_behind && refused != Refused::Nothing)
                 && self.room() < self.pages() / policy::FRAGMENTED_PART =>
             {

@@ -56,20 +56,10 @@ pub const SIBLINGS: u32 = 8;
 /// A team that wants more classes than this is *varied*.
 pub const FEW_CLASSES: u32 = 4;
 
-const VARIED_NARROWING: u32 = 3;
-const LONGEST_COMMON_STRIDE: u32 = 256;
-
-/// How often the shards are halved, for a team that wants so many `classes`. Varied teams put little
-/// load on each cursor, and every cursor in use holds a slab. Longer strides have so many classes that
-/// two in a team, as when its warp has diverged, show the same [ragged, 16 to 4,096 B: 25% slower].
-#[inline(always)]
-pub fn narrowing(classes: u32, stride: u32) -> u32 {
-    let few = match stride <= LONGEST_COMMON_STRIDE {
-        true => FEW_CLASSES,
-        false => 1,
-    };
-    if classes > few { VARIED_NARROWING } else { 0 }
-}
+/// How often the shards are halved for varied teams. They put little load on each cursor, and
+/// every cursor in use holds a slab. Teams with two classes must keep their own shards, or diverged
+/// warps wait for each other's refills [`hashbrown`: 2.5 times as slow].
+pub const VARIED_NARROWING: u32 = 3;
 
 const LARGE_LAUNCH_SCALE: u32 = 8;
 

@@ -82,7 +82,11 @@ impl<P: Platform> Allocator<P> {
         let (class, stride) = request.class(self.geometry(), limit);
         let group = team.matching(class.0);
         let rank = team.rank(group);
-        let narrowing = policy::narrowing(count_classes(team, rank), stride);
+        let narrowing = if is_varied(team, rank) {
+            policy::VARIED_NARROWING
+        } else {
+            0
+        };
         let index = self.0.warp_hint() & self.geometry().shards.wrapping_sub(1) >> narrowing;
         let mut drawn = Cursor::NONE;
         if (rank == 0) & (class != NO_CLASS) {
@@ -142,8 +146,8 @@ impl<P: Platform> Allocator<P> {
     }
 }
 
-/// How many classes a team wants. `rank` is the lane's place in its group.
+/// Whether a team wants many classes. `rank` is the lane's place in its group.
 #[inline(always)]
-pub(super) fn count_classes(team: impl Team, rank: u32) -> u32 {
-    team.ballot(rank == 0).count()
+pub(super) fn is_varied(team: impl Team, rank: u32) -> bool {
+    team.ballot(rank == 0).count() > policy::FEW_CLASSES
 }

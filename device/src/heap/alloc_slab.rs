@@ -1,6 +1,6 @@
 //! Slots from a cursor that is running dry, or may be opening.
 
-use super::alloc_fast::count_classes;
+use super::alloc_fast::is_varied;
 use super::{AllocResult, Allocator, Request};
 use crate::cursors::{Cursor, Role, Shard};
 use crate::platform::team::{Team, Warp};
@@ -67,8 +67,7 @@ impl<P: Platform> Allocator<P> {
     ) -> u64 {
         let (class, stride) = request.class(self.geometry(), self.geometry().class_limit());
         let group = team.matching(class.0);
-        let rank = team.rank(group);
-        let is_varied = count_classes(team, rank) > policy::FEW_CLASSES;
+        let (rank, is_varied) = (team.rank(group), is_varied(team, team.rank(group)));
         let (mut offer, index) = result.draw();
         let mut shard = Shard {
             platform: self.0,

@@ -1,9 +1,10 @@
 //! Turns a Rust kernel crate into a relocatable CUDA object, with code for many architectures.
 
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use anyhow::{Context, Result};
-use warpheap_build::Kernels;
+use warpheap_build::{Kernels, internal};
 use xshell::{Shell, cmd};
 
 use crate::ptx;
@@ -14,6 +15,10 @@ pub const MAX_REGISTERS: u32 = 32;
 /// ptxas takes `malloc` and `free` for system calls, and keeps values in R32 and up across them.
 pub const DROP_IN_REGISTERS: u32 = 32;
 
+/// The fewest that `ptxas` allows. `malloc` and `free` then save 7 on the stack, and not 13 and 10
+/// [1M × 64 B through the drop-in: 17% slower].
+pub const DROP_IN_ENTRY_REGISTERS: u32 = 24;
+
 /// SASS for each generation: code for `sm_80` also runs on `sm_86` and `sm_89`.
 pub const ARCHITECTURES: [u32; 5] = [75, 80, 90, 100, 120];
 
@@ -23,6 +28,9 @@ const HOPPER: u32 = 90;
 pub struct Settings<'a> {
     pub architectures: &'a [u32],
     pub max_registers: u32,
+    /// A lower limit for the exported functions, which are then assembled apart from the slow paths.
+    /// It holds from `sm_90` on, since older code needs more registers and would spill.
+    pub entry_registers: Option<u32>,
 }
 
 impl Settings<'_> {
@@ -53,37 +61,65 @@ pub fn object(
     mut edit: impl FnMut(u32, String) -> Result<String>,
 ) -> Result<PathBuf> {
     let _in_work = sh.push_dir(work);
-    let mut modules = Vec::new();
+    let (mut modules, mut images) = (Vec::new(), Vec::new());
     for (architecture, members) in settings.families() {
         let file = format!("{name}.sm_{architecture}.ptx");
         let kernels = Kernels::new(folder).architecture(architecture);
         sh.write_file(&file, edit(architecture, ptx::compile(&kernels)?)?)?;
-        modules.push((file, architecture, members));
+        let assemble = |sm| assemble(settings, work, &file, sm);
+        thread::scope(|scope| {
+            let jobs = Vec::from_iter(members.iter().map(|&sm| scope.spawn(move || assemble(sm))));
+            jobs.into_iter().try_for_each(|job| {
+                images.push(job.join().expect("assembling does not panic")?);
+                anyhow::Ok(())
+            })
+        })?;
+        modules.push((architecture, file));
     }
-    let registers = format!("-maxrregcount={}", settings.max_registers);
 
-    // nvcc takes one PTX module for an object, so the others are assembled here and added to it.
-    let (file, architecture, members) = modules.pop().context("no architecture was given")?;
-    let mut images = Vec::new();
-    for (file, architecture, members) in modules {
-        images.push(image("ptx", architecture, &file));
-        for sm in members {
-            let (arch, cubin) = (format!("-arch=sm_{sm}"), format!("{name}.sm_{sm}.cubin"));
-            cmd!(
-                sh,
-                "ptxas --compile-only {arch} {registers} {file} -o {cubin}"
-            )
-            .run()?;
-            images.push(image("elf", sm, &cubin));
-        }
-    }
-    let (gencode, object) = (gencode(architecture, &members), format!("{name}.o"));
+    // nvcc takes one PTX module for an object, so the others are added to it as the machine code is.
+    let (architecture, file) = modules.pop().context("no architecture was given")?;
+    images.extend(modules.iter().map(|(sm, file)| image("ptx", *sm, file)));
+    let gencode = format!("-gencode=arch=compute_{architecture},code=compute_{architecture}");
+    // For the driver's compiler. nvcc warns that it has no use for it itself.
+    let registers = format!("-maxrregcount={}", settings.max_registers);
+    let object = format!("{name}.o");
     cmd!(
         sh,
-        "nvcc -dc --threads 0 -Xcompiler -fPIC {gencode} {registers} {images...} {file} -o {object}"
+        "nvcc -dc -w -Xcompiler -fPIC {gencode} {registers} {images...} {file} -o {object}"
     )
     .run()?;
     Ok(work.join(object))
+}
+
+/// Makes relocatable machine code of the PTX in `file`, and returns the option that embeds it.
+fn assemble(settings: &Settings, work: &Path, file: &str, sm: u32) -> Result<String> {
+    let sh = Shell::new()?;
+    sh.change_dir(work);
+    let (arch, cubin) = (format!("-arch=sm_{sm}"), format!("{file}.{sm}.cubin"));
+    let ptxas = |file: &str, registers: u32, cubin: &str| {
+        let registers = format!("-maxrregcount={registers}");
+        cmd!(
+            sh,
+            "ptxas --compile-only {arch} {registers} {file} -o {cubin}"
+        )
+        .run()
+    };
+    if let Some(entry_registers) = settings.entry_registers.filter(|_| sm >= HOPPER) {
+        let halves = internal::halves(&sh.read_file(file)?)?;
+        let mut parts = Vec::new();
+        for (ptx, registers) in halves.iter().zip([entry_registers, settings.max_registers]) {
+            let part = format!("{cubin}.{}", parts.len());
+            let [source, part] = ["ptx", "cubin"].map(|kind| format!("{part}.{kind}"));
+            sh.write_file(&source, ptx)?;
+            ptxas(&source, registers, &part)?;
+            parts.push(part);
+        }
+        cmd!(sh, "nvlink --relocatable-link {arch} {parts...} -o {cubin}").run()?;
+    } else {
+        ptxas(file, settings.max_registers, &cubin)?;
+    }
+    Ok(image("elf", sm, &cubin))
 }
 
 fn gencode(ptx: u32, members: &[u32]) -> String {

@@ -66,6 +66,7 @@ pub fn build(sh: &Shell, options: &Options) -> Result<PathBuf> {
     let settings = Settings {
         architectures: &options.machines.architectures,
         max_registers: options.max_registers,
+        entry_registers: None,
     };
     package_files(sh, &dist)?;
     libraries::build(sh, &settings, &target, &dist)?;

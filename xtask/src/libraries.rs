@@ -15,7 +15,7 @@ use anyhow::{Result, ensure};
 use warpheap_device::internal::{Descriptor, KERNEL_LIST, VERSION_SYMBOL};
 use xshell::{Shell, cmd};
 
-use crate::device_library::{self, DROP_IN_REGISTERS, Settings};
+use crate::device_library::{self, DROP_IN_ENTRY_REGISTERS, DROP_IN_REGISTERS, Settings};
 use crate::fast_paths;
 
 /// What the glue and the Python package call, beside what the header declares.
@@ -133,6 +133,7 @@ impl Build<'_> {
     fn drop_in(&self) -> Result<PathBuf> {
         let frugal = Settings {
             max_registers: DROP_IN_REGISTERS.min(self.settings.max_registers),
+            entry_registers: Some(DROP_IN_ENTRY_REGISTERS),
             ..*self.settings
         };
         let folder = self.sh.current_dir().join("capi/drop-in");

@@ -303,7 +303,7 @@ fn digest(value: impl Hash) -> String {
 /// For warpheap's own tools, which are not build scripts. Not a stable interface.
 #[doc(hidden)]
 pub mod internal {
-    use super::{Error, Kernels, Path, PathBuf, allocator, split, toolchain};
+    use super::{Error, Kernels, Path, PathBuf, toolchain};
 
     /// The crate's PTX.
     pub fn ptx(kernels: &Kernels, default_cache: &Path) -> Result<String, Error> {
@@ -317,14 +317,6 @@ pub mod internal {
     ) -> Result<(String, Vec<PathBuf>), Error> {
         let artifact = kernels.build(&toolchain::cache_or(default_cache)?)?;
         Ok((artifact.ptx, artifact.inputs.into_iter().collect()))
-    }
-
-    /// A library of device functions as two modules: those functions, and the slow paths that they call.
-    pub fn halves(ptx: &str) -> Result<[String; 2], Error> {
-        let apart = allocator::with_slow_paths_apart(ptx)?;
-        let halves =
-            split::split(&apart).ok_or(Error::UnexpectedPtx("a slow path to set apart"))?;
-        Ok([halves.kernels, halves.library])
     }
 
     /// Runs clippy on the crate, for the GPU, with warnings denied.

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use anyhow::{Context, Result};
-use warpheap_build::{Kernels, internal};
+use anyhow::{Context, Result, ensure};
+use regex_lite::Regex;
+use warpheap_build::Kernels;
 use xshell::{Shell, cmd};
 
 use crate::ptx;
@@ -25,11 +26,14 @@ pub const ARCHITECTURES: [u32; 5] = [75, 80, 90, 100, 120];
 /// The allocator uses instructions of this architecture where it can, so it gets PTX of its own.
 const HOPPER: u32 = 90;
 
+/// The first PTX that can limit one function's registers. The PTX that is shipped stays older.
+const LOCAL_LIMIT_VERSION: &str = "8.8";
+
 pub struct Settings<'a> {
     pub architectures: &'a [u32],
     pub max_registers: u32,
-    /// A lower limit for the exported functions, which are then assembled apart from the slow paths.
-    /// It holds from `sm_90` on, since older code needs more registers and would spill.
+    /// A lower limit for the exported functions alone. It holds from `sm_90` on, since older code
+    /// would spill, and with the `ptxas` of CUDA 12.9 or newer.
     pub entry_registers: Option<u32>,
 }
 
@@ -96,30 +100,37 @@ pub fn object(
 fn assemble(settings: &Settings, work: &Path, file: &str, sm: u32) -> Result<String> {
     let sh = Shell::new()?;
     sh.change_dir(work);
-    let (arch, cubin) = (format!("-arch=sm_{sm}"), format!("{file}.{sm}.cubin"));
-    let ptxas = |file: &str, registers: u32, cubin: &str| {
-        let registers = format!("-maxrregcount={registers}");
-        cmd!(
-            sh,
-            "ptxas --compile-only {arch} {registers} {file} -o {cubin}"
-        )
-        .run()
-    };
-    if let Some(entry_registers) = settings.entry_registers.filter(|_| sm >= HOPPER) {
-        let halves = internal::halves(&sh.read_file(file)?)?;
-        let mut parts = Vec::new();
-        for (ptx, registers) in halves.iter().zip([entry_registers, settings.max_registers]) {
-            let part = format!("{cubin}.{}", parts.len());
-            let [source, part] = ["ptx", "cubin"].map(|kind| format!("{part}.{kind}"));
-            sh.write_file(&source, ptx)?;
-            ptxas(&source, registers, &part)?;
-            parts.push(part);
-        }
-        cmd!(sh, "nvlink --relocatable-link {arch} {parts...} -o {cubin}").run()?;
-    } else {
-        ptxas(file, settings.max_registers, &cubin)?;
+    let (mut source, cubin) = (file.to_owned(), format!("{file}.{sm}.cubin"));
+    if let Some(registers) = settings.entry_registers.filter(|_| sm >= HOPPER)
+        && (cmd!(sh, "ptxas --list-version").read()?).contains(LOCAL_LIMIT_VERSION)
+    {
+        source = format!("{cubin}.ptx");
+        sh.write_file(
+            &source,
+            with_exports_limited(&sh.read_file(file)?, registers)?,
+        )?;
     }
+    let registers = format!("-maxrregcount={}", settings.max_registers);
+    let arch = format!("-arch=sm_{sm}");
+    cmd!(
+        sh,
+        "ptxas --compile-only {arch} {registers} {source} -o {cubin}"
+    )
+    .run()?;
     Ok(image("elf", sm, &cubin))
+}
+
+/// Gives each exported function the directive of nvcc's `__local_maxnreg__`. To assemble them apart
+/// is no substitute: `nvlink --relocatable-link` 13.0 puts every function's jump table in one place.
+fn with_exports_limited(ptx: &str, registers: u32) -> Result<String> {
+    let export = Regex::new(r"(\n\.visible \.func [^;{]*)\{")?;
+    let version = Regex::new(r"\n\.version \S+")?;
+    ensure!(
+        export.is_match(ptx) && version.is_match(ptx),
+        "the PTX has no version, or exports no function"
+    );
+    let ptx = export.replace_all(ptx, format!("${{1}}.local_maxnreg {registers}\n{{"));
+    Ok((version.replace(&ptx, format!("\n.version {LOCAL_LIMIT_VERSION}"))).into_owned())
 }
 
 fn gencode(ptx: u32, members: &[u32]) -> String {

@@ -425,6 +425,9 @@ pub const MOST_DOUBLED: usize = 128;
 /// From this many grains on, the lanes that are there share a lane's copying or zeroing.
 pub const SHARED_GRAINS: usize = 256;
 
+/// A lane that copies asks for its chunks this far ahead, which takes no registers.
+pub const CHUNKS_AHEAD: u32 = 4;
+
 // ---- Checked heaps ----
 
 /// The quarantine's blocks fill at most 2^-5 of the heap, beside the oldest.

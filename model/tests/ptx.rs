@@ -246,3 +246,15 @@ fn no_warp_operation_has_a_mask_that_ptxas_takes_for_uniform() {
         assert_eq!(met.len(), kinds.len());
     }
 }
+
+#[test]
+#[ignore = "needs rust-src"]
+fn blocks_are_zeroed_and_copied_a_whole_grain_at_a_time() {
+    for module in &*MODULES {
+        for name in ["allocate_zeroed", "reallocate"] {
+            let opcodes = module.function(name).into_iter().map(|it| it.opcode);
+            let stores: BTreeSet<_> = opcodes.filter(|it| it.starts_with("st.")).collect();
+            assert!(stores.contains("st.global.v2.u64"), "{name}: {stores:?}");
+        }
+    }
+}

@@ -106,3 +106,36 @@ fn the_lanes_of_a_call_share_its_zeroing_and_copying() {
         "{zeroing} and {copying} parts"
     );
 }
+
+#[test]
+fn a_team_of_any_width_moves_every_grain_of_any_length_and_no_more() {
+    const ALIGN: usize = 32 << 10;
+    for lanes in [1, 3, 32] {
+        for grains in (1..20).chain([255, 256, 257, 263, 264, 1001]) {
+            let (heap, bytes) = (painted(256 << 10, Options::empty()), 16 * grains);
+            let contents = Vec::from_iter((0..bytes).map(|index| (index % 163) as u8));
+            let old = Cell::new(null_mut());
+            heap.launch(1, 0, |thread| {
+                // The first block would have any alignment, and would not move.
+                thread.heap().allocate(16, 16);
+                old.set(thread.heap().allocate(bytes, 16));
+                // SAFETY: the block is new, and has that size.
+                unsafe { old.get().copy_from(contents.as_ptr(), bytes) };
+            });
+            heap.launch(lanes, Schedule::calm(0), |thread| {
+                let is_owner = thread.index() == 0;
+                let (block, size, align) = match is_owner {
+                    true => (old.get(), bytes, ALIGN),
+                    false => (null_mut(), 0, 16),
+                };
+                // SAFETY: the block is null or this thread's, and the new one has that size.
+                unsafe {
+                    let moved = thread.heap().reallocate(block, size, align);
+                    assert_eq!(std::slice::from_raw_parts(moved, size), &contents[..size]);
+                }
+            });
+            let copies = 1 + usize::from(old.get().addr() % ALIGN != 0);
+            assert_eq!(written_bytes(&heap), copies * bytes, "by {lanes} lanes");
+        }
+    }
+}

@@ -5,6 +5,7 @@ pub mod deal;
 pub mod ptx;
 pub mod team;
 
+use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering;
 
 use crate::layout::{Descriptor, ROW, Word};
@@ -12,6 +13,15 @@ use crate::policy;
 
 /// Two cache lines, so that a lone lane spends its time on stores and not on its loop.
 pub const CLEARED_AT_ONCE: u32 = 32;
+
+/// The widest access of a GPU thread, which every block is made of.
+#[derive(Clone, Copy)]
+#[repr(C, align(16))]
+pub struct Grain([MaybeUninit<u64>; 2]);
+
+impl Grain {
+    pub(crate) const ZERO: Self = Self([MaybeUninit::new(0); 2]);
+}
 
 /// A set of lanes of one warp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -245,6 +255,24 @@ pub trait Platform: Copy {
             self.store(Word(word), 0, Ordering::Relaxed);
         }
     }
+    /// # Safety
+    ///
+    /// The grain is in a block that the caller's team may read.
+    #[inline(always)]
+    unsafe fn load_grain(self, from: *const Grain) -> Grain {
+        // SAFETY: as above.
+        unsafe { from.read() }
+    }
+    /// # Safety
+    ///
+    /// The grain is in a block that the caller's team may write.
+    #[inline(always)]
+    unsafe fn store_grain(self, to: *mut Grain, grain: Grain) {
+        // SAFETY: as above.
+        unsafe { to.write(grain) }
+    }
+    /// A hint that a grain of a block will soon be loaded.
+    fn prefetch(self, _grain: *const Grain) {}
     /// A clock that wraps, or zero where there is none.
     fn microseconds(self) -> u32 {
         0

@@ -3,10 +3,10 @@
 //! Atomics are inline PTX because both Rust compilers for this target drop their orderings.
 
 use core::arch::asm;
-use core::mem::offset_of;
+use core::mem::{MaybeUninit, offset_of};
 use core::sync::atomic::Ordering;
 
-use super::{LaneMask, Platform, ThreadId, Update};
+use super::{Grain, LaneMask, Platform, ThreadId, Update};
 use crate::layout::{Descriptor, Geometry, Options, ROW, Word};
 
 /// The calling GPU thread.
@@ -57,7 +57,7 @@ macro_rules! atom {
 /// Runs instructions that define no register.
 macro_rules! effect {
     ($($arguments:tt)*) => {
-        // SAFETY: the only memory named is the metadata.
+        // SAFETY: the only memory that is read or written is the metadata.
         unsafe { asm!($($arguments)*, options(nostack)) }
     };
 }
@@ -310,6 +310,32 @@ impl Platform for Gpu {
         for pair in 0..u64::from(super::CLEARED_AT_ONCE / 2) {
             effect!("st.global.v2.u64 [{0}], {{0, 0}};", in(reg64) at + 16 * pair);
         }
+    }
+
+    #[inline(always)]
+    unsafe fn load_grain(self, from: *const Grain) -> Grain {
+        let (low, high): (u64, u64);
+        // SAFETY: the caller's contract.
+        unsafe {
+            asm!("ld.global.v2.u64 {{{0}, {1}}}, [{2}];", out(reg64) low, out(reg64) high,
+                in(reg64) from as u64, options(nostack));
+        }
+        Grain([MaybeUninit::new(low), MaybeUninit::new(high)])
+    }
+
+    /// The compiler would store zeros a byte at a time.
+    #[inline(always)]
+    unsafe fn store_grain(self, to: *mut Grain, Grain([low, high]): Grain) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            asm!("st.global.v2.u64 [{0}], {{{1}, {2}}};", in(reg64) to as u64, in(reg64) low,
+                in(reg64) high, options(nostack));
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, grain: *const Grain) {
+        effect!("prefetch.global.L1 [{0}];", in(reg64) grain as u64);
     }
 
     /// Each is 1,024 ns.

@@ -72,6 +72,11 @@ unsafe extern "C" fn reallocate(block: *mut u8, size: usize, align: usize) -> *m
     unsafe { Heap::new(Gpu).reallocate(block, size, align) }
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn allocate_zeroed(size: usize, align: usize) -> *mut u8 {
+    Heap::new(Gpu).allocate_zeroed(size, align)
+}
+
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     Gpu.trap()

@@ -425,8 +425,9 @@ pub const MOST_DOUBLED: usize = 128;
 /// From this many grains on, the lanes that are there share a lane's copying or zeroing.
 pub const SHARED_GRAINS: usize = 256;
 
-/// A lane that copies asks for its chunks this far ahead, which takes no registers.
-pub const CHUNKS_AHEAD: u32 = 4;
+/// A lane that copies asks for its grains so many turns ahead, which takes no registers
+/// [one lane's 16 MiB: 12% slower].
+pub const TURNS_AHEAD: u32 = 4;
 
 // ---- Checked heaps ----
 

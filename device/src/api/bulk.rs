@@ -2,10 +2,10 @@
 
 use crate::platform::team::{Team, Warp};
 use crate::platform::{Grain, Platform};
-use crate::policy::{CHUNKS_AHEAD, SHARED_GRAINS};
+use crate::policy::{SHARED_GRAINS, TURNS_AHEAD};
 
-/// The grains that a lane copies for one round trip. Half of them fit in the allocator's registers.
-const CHUNK: usize = 8;
+/// The grains that a lane stores in one turn of a loop. Half of them fit in the allocator's registers.
+const TURN: u32 = 8;
 
 /// Copies `grains` for each lane, or zeroes them where `from` is null. The team shares each long
 /// stretch.
@@ -39,7 +39,7 @@ pub unsafe fn fill<P: Platform>(team: Warp<P>, to: *mut Grain, from: *const Grai
     team.sync();
 }
 
-/// The chunks go round the `sharers`, and then so do the grains that are left.
+/// The `share`th of so many `sharers`' parts: whole turns, and then some of the grains that are left.
 #[inline(always)]
 unsafe fn fill_share(
     platform: impl Platform,
@@ -49,72 +49,82 @@ unsafe fn fill_share(
     share: u32,
     sharers: u32,
 ) {
-    let mut index = share as usize;
+    let round = TURN * sharers;
+    // No heap has 2^32 turns.
+    let (rounds, mut index) = (
+        (grains / TURN as usize) as u32 / sharers.max(1),
+        share as usize,
+    );
     // SAFETY: every index is below `grains`.
     unsafe {
-        if from.is_null() {
-            while index < grains {
-                platform.store_grain(to.add(index), Grain::ZERO);
-                index += sharers as usize;
-            }
-            return;
+        // Constant offsets take no registers, so only a whole warp's lanes touch neighbouring grains.
+        if rounds != 0 && sharers == 32 {
+            fill_turns::<32>(platform, to, from, share, rounds, round);
+        } else if rounds != 0 {
+            fill_turns::<1>(platform, to, from, share * TURN, rounds, round);
         }
-        // No heap has 2^32 chunks.
-        let (chunks, first) = ((grains / CHUNK) as u32, index * CHUNK);
-        if share < chunks {
-            copy_chunks(
-                platform,
-                to.add(first),
-                from.add(first),
-                chunks - share,
-                sharers,
-            );
-        }
-        index += chunks as usize * CHUNK;
+        index += rounds as usize * round as usize;
         while index < grains {
-            platform.store_grain(to.add(index), platform.load_grain(from.add(index)));
+            let grain = match from.is_null() {
+                true => Grain::ZERO,
+                false => platform.load_grain(from.add(index)),
+            };
+            platform.store_grain(to.add(index), grain);
             index += sharers as usize;
         }
     }
 }
 
-/// Copies the first of some `chunks`, and every `step`th after it. It is a function of its own, so
-/// that it has all the registers.
+/// Takes a turn in each of some `rounds`, from the `first` grain on, at grains that are `STEP` apart.
+/// It is a function of its own, so that it has all the registers.
 #[inline(never)]
-unsafe fn copy_chunks(
+unsafe fn fill_turns<const STEP: usize>(
     platform: impl Platform,
-    mut to: *mut Grain,
-    mut from: *const Grain,
-    mut chunks: u32,
-    step: u32,
+    to: *mut Grain,
+    from: *const Grain,
+    first: u32,
+    mut rounds: u32,
+    round: u32,
 ) {
-    let grains = (step * CHUNK as u32) as usize;
-    while chunks != 0 {
-        if chunks > CHUNKS_AHEAD * step {
-            let ahead = from.wrapping_add(CHUNKS_AHEAD as usize * grains);
-            (0..CHUNK / 2).for_each(|pair| platform.prefetch(ahead.wrapping_add(2 * pair)));
+    let (mut to, round) = (to.wrapping_add(first as usize), round as usize);
+    if from.is_null() {
+        for _ in 0..rounds {
+            for nth in 0..TURN as usize {
+                // SAFETY: the caller's contract.
+                unsafe { platform.store_grain(to.add(nth * STEP), Grain::ZERO) };
+            }
+            to = to.wrapping_add(round);
+        }
+        return;
+    }
+    let mut from = from.wrapping_add(first as usize);
+    while rounds != 0 {
+        if rounds > TURNS_AHEAD {
+            let ahead = from.wrapping_add(TURNS_AHEAD as usize * round);
+            for pair in 0..TURN as usize / 2 {
+                platform.prefetch(ahead.wrapping_add(2 * pair * STEP));
+            }
         }
         // SAFETY: the caller's contract.
         unsafe {
-            // A load caches two grains, so only the first half is a round trip.
-            copy_every_second(platform, to, from);
-            copy_every_second(platform, to.add(1), from.add(1));
+            // A load caches two neighbours, so with those only the first half is a round trip.
+            copy_half_turn(platform, to, from, 2 * STEP);
+            copy_half_turn(platform, to.add(STEP), from.add(STEP), 2 * STEP);
         }
-        (to, from) = (to.wrapping_add(grains), from.wrapping_add(grains));
-        chunks = chunks.saturating_sub(step);
+        (to, from, rounds) = (to.wrapping_add(round), from.wrapping_add(round), rounds - 1);
     }
 }
 
-/// Half of a chunk, whose loads are in flight together.
+/// Its loads are in flight together.
 #[inline(always)]
-unsafe fn copy_every_second(platform: impl Platform, to: *mut Grain, from: *const Grain) {
+unsafe fn copy_half_turn(platform: impl Platform, to: *mut Grain, from: *const Grain, step: usize) {
     // SAFETY: the caller's contract.
-    let load = |index| unsafe { platform.load_grain(from.add(index)) };
+    let load = |nth: usize| unsafe { platform.load_grain(from.add(nth * step)) };
     // SAFETY: the same.
-    let store = |index, grain| unsafe { platform.store_grain(to.add(index), grain) };
-    let [a, b, c, d]: [_; CHUNK / 2] = [load(0), load(2), load(4), load(6)];
+    let store = |nth: usize, grain| unsafe { platform.store_grain(to.add(nth * step), grain) };
+    let [a, b, c, d]: [_; TURN as usize / 2] = [load(0), load(1), load(2), load(3)];
     store(0, a);
-    store(2, b);
-    store(4, c);
-    store(6, d);
+    store(1, b);
+    store(2, c);
+    store(3, d);
 }

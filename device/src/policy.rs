@@ -394,29 +394,15 @@ pub fn crowd_pages(bytes: u32, page_shift: u32) -> u32 {
 /// The collisions that a team puts up with when room is scarce. Its lanes hold their blocks while it
 /// waits [crowd of many sizes: 4 times as slow].
 pub const EXHAUSTED_PATIENCE: u32 = 4;
+/// Its [`VISITS`] meanwhile. A launch ends only when its last searches do [fill of many sizes: 6% slower].
+pub const EXHAUSTED_VISITS: u32 = 2;
 
 /// Such a launch's patience is longer, but not endless, with fewer free pages than this.
 pub const FRAGMENTED_PART: u32 = 2;
-/// [With 24, `chaos` has launches of 37 ms for 27. With 8, a crowd of many sizes is 50% slower.]
-pub const FRAGMENTED_PATIENCE: u32 = 16;
-
-/// The [`VISITS`] of a team with either limit. A launch ends only when its last searches do
-/// [fill of many sizes: 6% slower; `chaos`: launches of 60 ms for 26].
-pub const IMPATIENT_VISITS: u32 = 2;
-
-const UTMOST_PATIENCE: u32 = 128;
-const UTMOST_PATIENCE_IN_A_QUEUE: u32 = 32;
-
-/// With so few free pages, any launch's patience ends at this many for each block that a page holds.
-/// So many callers are ahead that they want more than there is. A team that `is_behind` has less,
-/// since others queue for its place [`chaos`: launches of 50 ms for 25].
-#[inline(always)]
-pub fn utmost_patience(is_behind: bool) -> u32 {
-    match is_behind {
-        true => UTMOST_PATIENCE_IN_A_QUEUE,
-        false => UTMOST_PATIENCE,
-    }
-}
+pub const FRAGMENTED_PATIENCE: u32 = 24;
+/// Any launch's then ends at this many for each block that a page holds. So many callers are ahead
+/// that they want more than there is.
+pub const UTMOST_PATIENCE: u32 = 128;
 
 /// A turn that met nobody tries a team's patience this much less, and only if others have searched
 /// meanwhile. Or the last of a crowd would dissolve every slab alone [`chaos`: launches of 120 ms].
@@ -424,8 +410,8 @@ pub const LONE_TURNS_A_SETBACK: u32 = 8;
 
 /// Patience also ends after this many turns and this long with no lane served, while more teams wait
 /// than may search [`chaos`: launches of 80 ms for 35].
-pub const STARVED_TURNS: u32 = 12;
-pub const STARVED_MICROSECONDS: u32 = 1500;
+pub const STARVED_TURNS: u32 = 32;
+pub const STARVED_MICROSECONDS: u32 = 4000;
 /// That holds only with less room than this, and no slab with a freed slot.
 pub const STARVED_PART: u32 = 8;
 /// A search reads the clock from this turn on, which most never reach.

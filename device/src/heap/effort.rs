@@ -91,8 +91,7 @@ impl Effort {
         }
         let page_bytes = team.0.descriptor().geometry.page_bytes() as u32;
         let blocks_a_page = page_bytes >> (team.max(size.min(1 << 31) as u32) | 1).ilog2();
-        let utmost = policy::utmost_patience(place.is_behind());
-        let is_outnumbered = collisions >= utmost * blocks_a_page.max(1);
+        let is_outnumbered = collisions >= policy::UTMOST_PATIENCE * blocks_a_page.max(1);
         is_over(collisions.max(turns))
             || view.has_few_free_pages() && (is_outnumbered || self.is_starved(team))
     }

@@ -167,9 +167,9 @@ impl View {
     /// The pages that a team visits for holes in one turn.
     #[inline(always)]
     pub fn visits(self) -> u32 {
-        match self.patience() {
-            Some(_) => policy::IMPATIENT_VISITS,
-            None => policy::VISITS,
+        match self.is_exhausted() {
+            true => policy::EXHAUSTED_VISITS,
+            false => policy::VISITS,
         }
     }
 

@@ -24,7 +24,9 @@ impl<P: Platform> Reclaim<P> {
         if let Some((head, state)) = own {
             Shard::of(platform, state).drain(Some(head));
         }
-        self.move_together(team, own);
+        // Those with more than one word of live bits.
+        let long = own.filter(|(_, state)| state.slots() > 64);
+        self.move_together(team, long);
         let Some((head, state)) = own else {
             return found.is_some();
         };
@@ -87,20 +89,16 @@ impl<P: Platform> Reclaim<P> {
     /// Marks a block in the cells for each live bit, takes the bit, and counts its slot as done
     /// with. A free that finds its bit gone waits for the page to be mixed.
     ///
-    /// The slots go round the `sharers` in spans that lie within a word of live bits, and the
-    /// caller has the `share`th span of each round.
+    /// Of the slab's slots it has 64 in each `sharers` times as many, from the `share`th 64 on.
     #[inline(never)]
     fn move_live_slots(self, head: Page, state: State, share: u32, sharers: u32) {
         let geometry = self.0.descriptor().geometry;
         let grains = geometry.stride(state.class()) / GRAIN;
-        let last_of_share = self.0.small_quotient(state.slots() - 1, sharers);
-        let span = 2 << (last_of_share.min(63) | 1).ilog2();
-        let (mut slot, mut moved) = (span * share, 0);
+        let (mut slot, mut moved) = (64 * share, 0);
         while slot < state.slots() {
             let distance = geometry.pages_in(slot * grains);
             let word = geometry.live_bits(Page(head.0 + distance), Slot(slot));
-            let first = slot & !(span - 1);
-            let live = self.0.load(word, Relaxed) & bits::ones(span) << (first % 64);
+            let live = self.0.load(word, Relaxed);
             if live != 0 {
                 // In this order a snapshot finds each block in one place or the other.
                 self.toggle_blocks(head, grains, slot / 64, live, true);
@@ -111,8 +109,8 @@ impl<P: Platform> Reclaim<P> {
             }
             let next_page = (distance + 1) * geometry.page_grains();
             slot = match self.0.small_quotient(next_page + grains - 1, grains) {
-                first_there if first_there < first + span => first_there,
-                _ => first + sharers * span,
+                first_there if first_there / 64 == slot / 64 => first_there,
+                _ => (slot / 64 + sharers) * 64,
             };
         }
         if moved != 0 {

@@ -231,8 +231,7 @@ fn holds(heap: &SimHeap, size: usize, threads: u32, seed: u64) -> usize {
 }
 
 /// Runs `work` and frees everything, before each size fills the heap. The count is not exact even
-/// in a new heap: it depends on which blocks lie in slabs, whose tails are up to 1/16, and on where
-/// the first one lands.
+/// in a new heap: it depends on which blocks lie in slabs, and on where the first one lands.
 fn assert_capacity_returns(heap_bytes: u64, work: impl Fn(&SimHeap, &Shadow, u64)) {
     let used = SimHeap::new(heap_bytes);
     let (geometry, capacity) = (used.geometry(), used.addresses().len());
@@ -250,7 +249,7 @@ fn assert_capacity_returns(heap_bytes: u64, work: impl Fn(&SimHeap, &Shadow, u64
         let now = holds(&used, size, threads, seed);
         let when_new = holds(&SimHeap::new(heap_bytes), size, threads, seed);
         assert!(
-            now + 1 >= when_new - when_new / 16,
+            now + 1 >= when_new - when_new / 20,
             "seed {seed}: {now} of {when_new} blocks of {size} bytes"
         );
     }

@@ -207,6 +207,24 @@ static void refusals_and_misuse_reach_the_host() {
   CHECK(error_mentions("209715200") && error_mentions("warpheap_init"));
 }
 
+// Lane 1 frees only once it has stopped waiting for lane 0 at the end of the branch.
+__global__ void retry_until_a_neighbour_frees(int *failed_line, void *held, size_t size) {
+  void *block = threadIdx.x == 1 ? held : nullptr;
+  if (threadIdx.x == 0) {
+    for (int tries = 0; tries < 100000 && block == nullptr; tries++) block = warpheap_malloc(size);
+    EXPECT(block != nullptr);
+  }
+  warpheap_free(block);
+}
+
+static void a_refused_lane_lets_its_neighbour_free() {
+  CHECK(warpheap_init(64 * MIB) == WARPHEAP_OK);
+  void **block = shared<void *>();
+  run(keep, 1, block, 40 * MIB);
+  run(retry_until_a_neighbour_frees, 2, *block, 40 * MIB);
+  CHECK(stats().failed_requests != 0 && stats().live_blocks == 0);
+}
+
 static warpheap_refusal checked_refusal() {
   warpheap_refusal refusal;
   CHECK(warpheap_check() == WARPHEAP_ERROR_OUT_OF_MEMORY);
@@ -302,6 +320,7 @@ int main(int argc, char **argv) {
                     CASE(a_heap_can_be_made_again), CASE(a_heap_can_lie_in_the_callers_memory),
                     CASE(a_growing_heap_grows_is_trimmed_and_keeps_to_its_ceiling),
                     CASE(refusals_and_misuse_reach_the_host), CASE(a_bad_alignment_has_a_reason),
+                    CASE(a_refused_lane_lets_its_neighbour_free),
                     CASE(the_latest_refusal_and_the_count_follow_the_first),
                     CASE(init_leaves_the_stack_limit_if_no_kernel_recurses),
                     CASE(a_kernel_with_no_heap_stops), CASE(a_reset_device_gets_a_new_heap),

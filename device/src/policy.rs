@@ -110,6 +110,10 @@ pub const SHARED_WIDENING: u32 = 5;
 /// Between two looks at a dry cursor. From 100 to 2,000 made no difference.
 pub const REFILL_NANOSECONDS: u32 = 500;
 
+/// With the feature `reconverge`, the looks that a part of a warp takes before it first sleeps
+/// [`hashbrown`: 65% slower]. With 16, most of that is lost; 2,048 gained nothing on a roomy heap.
+pub const POLLS_AWAKE: u32 = 128;
+
 /// Groups smaller than this, unless their team is varied, come from warps whose lanes diverged.
 /// Each wait for a refill may split such a warp further, so its batches double
 /// [ragged 64: 6 times as slow].

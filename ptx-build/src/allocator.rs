@@ -2,7 +2,7 @@
 
 use warpheap_device::internal::KERNEL_LIST;
 use warpheap_device::internal::names::{
-    COLD_MODULES, FAST_PATHS, LAYER_BELOW, REALLOC, SLOW_PATHS, SMALL_PATHS,
+    COLD_MODULES, FAST_PATHS, LAYER_BELOW, REALLOC, SLOW_PATHS, SMALL_PATHS, UNYIELDING,
 };
 
 use crate::Error;
@@ -44,6 +44,12 @@ fn calls(ptx: &str, names: &[&str]) -> usize {
 /// the code that grows a `Vec` would leave that code's caller too few registers.
 pub fn is_worth_inlining(ptx: &str) -> bool {
     (1..=MOST_COPIES).contains(&calls(ptx, FAST_PATHS)) && calls(ptx, REALLOC) == 0
+}
+
+/// Whether the allocator has the feature `reconverge`. In a whole module that may recurse, `ptxas`
+/// yields before every atomic all the same.
+pub fn must_be_linked(ptx: &str) -> bool {
+    calls(ptx, UNYIELDING) != 0
 }
 
 /// Takes the address of each slow path where it is called, so that it saves the registers that it

@@ -42,7 +42,7 @@ pub fn limit(ptx: &str, registers: u32) -> Result<String, Error> {
     if kernels == 0 && ptx.contains(".entry ") {
         return Err(Error::UnexpectedPtx("the start of any kernel's body"));
     }
-    if registers <= PLENTY && kernels != 0 {
+    if kernels != 0 && (registers <= PLENTY || allocator::must_be_linked(ptx)) {
         return allocator::with_slow_paths_apart(&limited);
     }
     Ok(limited)

@@ -9,5 +9,6 @@ mod forward;
 mod model;
 mod oracle;
 mod realloc;
+mod reconverging;
 mod starving;
 mod warps;

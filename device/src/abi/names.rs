@@ -16,6 +16,9 @@ pub const SMALL_PATHS: &[&str] = &["await_refills_outlined", "settle_outlined"];
 /// What only the slow paths call. A module with these and without those has been misread.
 pub const LAYER_BELOW: &[&str] = &["find_room", "free_slow"];
 
+/// What the feature `reconverge` calls for each atomic. It works only in a module that is linked.
+pub const UNYIELDING: &[&str] = &["read_without_yield"];
+
 /// `GlobalAlloc::realloc`.
 pub const REALLOC: &[&str] = &["realloc"];
 

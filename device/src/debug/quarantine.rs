@@ -52,7 +52,8 @@ impl<P: Platform> Quarantine<P> {
         while self.0.load(global::EVICTED, Acquire) < admitted && most != 0 {
             most = most.saturating_sub(self.empty(start.wrapping_add(step), AT_ONCE, &evict));
             step = step.wrapping_add(AT_ONCE);
-            if step & (self.geometry().quarantine_places() - 1) == 0 {
+            // The eviction that it waits for may be another lane's, which must not wait out a lap.
+            if P::RECONVERGES || step & (self.geometry().quarantine_places() - 1) == 0 {
                 self.0.pause();
             }
         }

@@ -42,9 +42,9 @@ impl<P: Platform> Allocator<P> {
                 class: request.class(self.geometry(), limit).0,
                 index: result.draw().1,
             };
-            let mut is_waiting = true;
+            let (mut is_waiting, mut polls) = (true, 0);
             while team.any(is_waiting) {
-                self.0.sleep(policy::REFILL_NANOSECONDS);
+                pause_for_refill(team, &mut polls);
                 is_waiting = is_waiting && shard.is_being_refilled();
             }
             result = self.alloc_fast_with(team, team.lanes(), request, limit);
@@ -127,12 +127,23 @@ impl<P: Platform> Allocator<P> {
 /// It is a loop of its own, since a crowd that runs many instructions holds up the refiller.
 #[inline(always)]
 fn await_a_refill<P: Platform>(team: Warp<P>, shard: Shard<P>, is_waiting: bool) -> bool {
-    let mut is_ready = false;
+    let (mut is_ready, mut polls) = (false, 0);
     while team.any(is_waiting) && !team.any(is_ready) {
-        team.0.sleep(policy::REFILL_NANOSECONDS);
+        pause_for_refill(team, &mut polls);
         is_ready = is_waiting && !shard.is_being_refilled();
     }
     is_ready
+}
+
+/// A sleep lets go of the warp's other lanes. Where they are to wait, only a long wait sleeps, as it
+/// must in case the refiller is among them.
+#[inline(always)]
+fn pause_for_refill<P: Platform>(team: Warp<P>, polls: &mut u32) {
+    if P::RECONVERGES && team.lanes() != LaneMask::ALL && *polls < policy::POLLS_AWAKE {
+        *polls += 1;
+    } else {
+        team.0.sleep(policy::REFILL_NANOSECONDS);
+    }
 }
 
 /// What follows an `offer` to a group that `wanted` so many slots. For a refill, the cursor is the

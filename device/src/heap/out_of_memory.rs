@@ -38,6 +38,10 @@ impl<P: Platform> Allocator<P> {
     /// refusal.
     #[inline(always)]
     pub fn refuse(self, team: Warp<P>, request: Request, has_failed: bool) {
+        if P::RECONVERGES {
+            // The caller may ask again and again, until another lane of its warp has freed.
+            self.0.pause();
+        }
         let geometry = self.geometry();
         if !self.0.descriptor().is_attached() {
             return;

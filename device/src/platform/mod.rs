@@ -141,6 +141,9 @@ pub struct ThreadId {
 /// Atomics have device scope. A warp operation waits for every lane of its mask, which includes
 /// the caller; all of them pass the same mask. Only [`Platform::sync`] orders memory.
 pub trait Platform: Copy {
+    /// Whether only a pause lets a warp's other lanes run. Otherwise any atomic may.
+    const RECONVERGES: bool = false;
+
     /// Where the heap is. On a GPU only the fields that the caller uses are read.
     fn descriptor(self) -> Descriptor;
 

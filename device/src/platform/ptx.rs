@@ -43,13 +43,39 @@ macro_rules! special {
     };
 }
 
+/// Runs instructions that read a word which other threads may write.
+#[cfg(not(feature = "reconverge"))]
+macro_rules! read {
+    ($text:expr, $($class:ident $input:ident),+) => { ptx!(reg64 u64, $text, $(in($class) $input),+) };
+}
+
+/// `ptxas` takes such a read for a spin, and yields before it, unless it is in a counted loop of a
+/// function that calls nothing. So this makes one, whose loop has a single turn.
+#[cfg(feature = "reconverge")]
+macro_rules! read {
+    (@type reg32) => { u32 };
+    (@type reg64) => { u64 };
+    ($text:expr, $($class:ident $input:ident),+) => {{
+        #[inline(never)]
+        #[allow(named_asm_labels, reason = "a PTX label is local to its braces")]
+        fn read_without_yield($($input: read!(@type $class)),+) -> u64 {
+            ptx!(reg64 u64, concat!(
+                "{{ .reg .u32 left; .reg .pred more; mov.u32 left, 1; turn: .pragma \"nounroll\"; ",
+                $text,
+                " sub.u32 left, left, 1; setp.ne.u32 more, left, 0; @more bra.uni turn; }}"
+            ), $(in($class) $input),+)
+        }
+        read_without_yield($($input),+)
+    }};
+}
+
 macro_rules! atom {
     ($order:expr, $operation:literal, $($operands:tt)*) => {
         match $order {
-            Ordering::Relaxed => ptx!(reg64 u64, concat!("atom.relaxed.gpu.global.", $operation), $($operands)*),
-            Ordering::Acquire => ptx!(reg64 u64, concat!("atom.acquire.gpu.global.", $operation), $($operands)*),
-            Ordering::Release => ptx!(reg64 u64, concat!("atom.release.gpu.global.", $operation), $($operands)*),
-            _ => ptx!(reg64 u64, concat!("atom.acq_rel.gpu.global.", $operation), $($operands)*),
+            Ordering::Relaxed => read!(concat!("atom.relaxed.gpu.global.", $operation), $($operands)*),
+            Ordering::Acquire => read!(concat!("atom.acquire.gpu.global.", $operation), $($operands)*),
+            Ordering::Release => read!(concat!("atom.release.gpu.global.", $operation), $($operands)*),
+            _ => read!(concat!("atom.acq_rel.gpu.global.", $operation), $($operands)*),
         }
     };
 }
@@ -111,6 +137,8 @@ impl Gpu {
 }
 
 impl Platform for Gpu {
+    const RECONVERGES: bool = cfg!(feature = "reconverge");
+
     #[inline(always)]
     fn descriptor(self) -> Descriptor {
         let descriptor = Descriptor {
@@ -192,19 +220,20 @@ impl Platform for Gpu {
         let at = self.address(word);
         match order {
             Ordering::Relaxed => {
-                ptx!(reg64 u64, "ld.relaxed.gpu.global.u64 {0}, [{1}];", in(reg64) at)
+                read!("ld.relaxed.gpu.global.u64 {0}, [{1}];", reg64 at)
             }
-            _ => ptx!(reg64 u64, "ld.acquire.gpu.global.u64 {0}, [{1}];", in(reg64) at),
+            _ => read!("ld.acquire.gpu.global.u64 {0}, [{1}];", reg64 at),
         }
     }
 
     /// With a predicate, since loads behind branches are made one after another.
     #[inline(always)]
     fn load_if(self, is_needed: bool, word: Word) -> u64 {
-        ptx!(reg64 u64,
+        let (at, is_needed) = (self.address(word), u32::from(is_needed));
+        read!(
             "{{ .reg .pred needed; .reg .u64 value; setp.ne.u32 needed, {2}, 0; mov.u64 value, 0;
                 @needed ld.relaxed.gpu.global.u64 value, [{1}]; mov.u64 {0}, value; }}",
-            in(reg64) self.address(word), in(reg32) u32::from(is_needed))
+            reg64 at, reg32 is_needed)
     }
 
     #[inline(always)]
@@ -245,12 +274,12 @@ impl Platform for Gpu {
     fn fetch(self, word: Word, update: Update, order: Ordering) -> u64 {
         let at = self.address(word);
         match update {
-            Update::Add(v) => atom!(order, "add.u64 {0}, [{1}], {2};", in(reg64) at, in(reg64) v),
-            Update::And(v) => atom!(order, "and.b64 {0}, [{1}], {2};", in(reg64) at, in(reg64) v),
-            Update::Or(v) => atom!(order, "or.b64 {0}, [{1}], {2};", in(reg64) at, in(reg64) v),
-            Update::Xor(v) => atom!(order, "xor.b64 {0}, [{1}], {2};", in(reg64) at, in(reg64) v),
-            Update::Swap(v) => atom!(order, "exch.b64 {0}, [{1}], {2};", in(reg64) at, in(reg64) v),
-            Update::Max(v) => atom!(order, "max.u64 {0}, [{1}], {2};", in(reg64) at, in(reg64) v),
+            Update::Add(v) => atom!(order, "add.u64 {0}, [{1}], {2};", reg64 at, reg64 v),
+            Update::And(v) => atom!(order, "and.b64 {0}, [{1}], {2};", reg64 at, reg64 v),
+            Update::Or(v) => atom!(order, "or.b64 {0}, [{1}], {2};", reg64 at, reg64 v),
+            Update::Xor(v) => atom!(order, "xor.b64 {0}, [{1}], {2};", reg64 at, reg64 v),
+            Update::Swap(v) => atom!(order, "exch.b64 {0}, [{1}], {2};", reg64 at, reg64 v),
+            Update::Max(v) => atom!(order, "max.u64 {0}, [{1}], {2};", reg64 at, reg64 v),
         }
     }
 
@@ -280,13 +309,13 @@ impl Platform for Gpu {
     #[inline(always)]
     fn compare_swap(self, word: Word, expected: u64, new: u64, order: Ordering) -> u64 {
         let at = self.address(word);
-        atom!(order, "cas.b64 {0}, [{1}], {2}, {3};", in(reg64) at, in(reg64) expected, in(reg64) new)
+        atom!(order, "cas.b64 {0}, [{1}], {2}, {3};", reg64 at, reg64 expected, reg64 new)
     }
 
     #[inline(always)]
     unsafe fn compare_swap_in_block(self, word: *mut u64, expected: u64, new: u64) -> u64 {
-        ptx!(reg64 u64, "atom.relaxed.gpu.global.cas.b64 {0}, [{1}], {2}, {3};",
-            in(reg64) word as u64, in(reg64) expected, in(reg64) new)
+        let at = word as u64;
+        read!("atom.relaxed.gpu.global.cas.b64 {0}, [{1}], {2}, {3};", reg64 at, reg64 expected, reg64 new)
     }
 
     #[inline(always)]

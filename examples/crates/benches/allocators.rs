@@ -5,7 +5,7 @@ use std::error::Error;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use crates::{Batch, HEAP_BYTES, JOBS, STACK_BYTES, THREADS, WARPHEAP_PTX};
+use crates::{Batch, HEAP_BYTES, IMAGE, JOBS, STACK_BYTES, THREADS};
 use warpheap_host::Heap;
 use warpheap_host::cust::context::CurrentContext;
 use warpheap_host::cust::prelude::*;
@@ -41,7 +41,7 @@ fn on_arenas(batch: &Batch, module: &Module, arena_bytes: usize) -> Fallible<f32
 
 fn main() -> Fallible<ExitCode> {
     let heap = Heap::builder(HEAP_BYTES).stack_size(STACK_BYTES).build()?;
-    let warpheap = heap.attach(Module::from_ptx(WARPHEAP_PTX, &[])?)?;
+    let warpheap = heap.attach(Module::from_fatbin(IMAGE, &[])?)?;
     let arena = Module::from_ptx(ARENA_PTX, &[])?;
     let mut rows = Vec::new();
     for job in &JOBS {

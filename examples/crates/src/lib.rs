@@ -9,7 +9,7 @@ pub const THREADS: u32 = 16_384;
 pub const HEAP_BYTES: u64 = 1 << 30;
 /// These crates recurse and call through pointers, so the driver cannot size their stack.
 pub const STACK_BYTES: u64 = 8 << 10;
-pub const WARPHEAP_PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/warpheap.ptx"));
+pub const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/crate_kernels.image"));
 
 const BLOCK_THREADS: u32 = 128;
 

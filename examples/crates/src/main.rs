@@ -1,12 +1,12 @@
 //! Runs each job on warpheap, and checks it against the CPU.
 
-use crates::{Batch, HEAP_BYTES, JOBS, STACK_BYTES, THREADS, WARPHEAP_PTX};
+use crates::{Batch, HEAP_BYTES, IMAGE, JOBS, STACK_BYTES, THREADS};
 use warpheap_host::Heap;
 use warpheap_host::cust::module::Module;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let heap = Heap::builder(HEAP_BYTES).stack_size(STACK_BYTES).build()?;
-    let module = heap.attach(Module::from_ptx(WARPHEAP_PTX, &[])?)?;
+    let module = heap.attach(Module::from_fatbin(IMAGE, &[])?)?;
     for job in &JOBS {
         let batch = Batch::new(job)?;
         batch.run(&module, || heap.check())?;

@@ -4,6 +4,7 @@ mod script;
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use tempfile::TempDir;
 use warpheap_build::{Error, Kernels, internal};
@@ -128,13 +129,45 @@ fn a_kernel_that_only_allocates_or_frees_takes_32_registers() {
     let kernels = on_warpheap_in(root.path(), kernels).architecture(90);
     let image = root.path().join("image");
     fs::write(&image, internal::image(&kernels, &[90], cache()).unwrap()).unwrap();
-    let mut dump = std::process::Command::new("cuobjdump");
+    let mut dump = Command::new("cuobjdump");
     let usage = dump.arg("-res-usage").arg(&image).output().unwrap().stdout;
     let usage = String::from_utf8(usage).unwrap();
     for kernel in ["take", "give"] {
         let wanted = format!("Function {kernel}:\n  REG:32 ");
         assert!(usage.contains(&wanted), "{usage}");
     }
+}
+
+/// It rests on how `ptxas` places `YIELD`, which a new toolkit may change.
+#[test]
+#[ignore = "needs rust-src and the CUDA toolkit"]
+fn only_checked_and_growing_heaps_yield_when_built_to_reconverge() {
+    let root = TempDir::new().unwrap();
+    // It may panic, and so recurse, and has registers enough to be assembled whole.
+    let plain = on_warpheap_in(root.path(), &pushing(1)).max_registers(255);
+    let yielding = |kernels: Kernels| -> Vec<String> {
+        let image = root.path().join("image");
+        fs::write(&image, internal::image(&kernels, &[90], cache()).unwrap()).unwrap();
+        let code = Command::new("cuobjdump").arg("-sass").arg(&image).output();
+        let code = String::from_utf8(code.unwrap().stdout).unwrap();
+        assert!(code.contains("ATOMG"), "{code}");
+        let functions = code.split("Function : ").filter(|it| it.contains("YIELD"));
+        let names = functions.map(|function| function.lines().next().unwrap());
+        let is_seldom = |name: &str| {
+            ["checked", "growth", "stop"]
+                .iter()
+                .any(|it| name.contains(it))
+        };
+        names
+            .filter(|name| !is_seldom(name))
+            .map(Into::into)
+            .collect()
+    };
+    assert_ne!(yielding(plain.clone()), [""; 0]);
+    assert_eq!(
+        yielding(plain.feature("warpheap-device/reconverge")),
+        [""; 0]
+    );
 }
 
 #[test]

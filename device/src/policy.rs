@@ -1,8 +1,8 @@
 //! Every threshold, with the work that it serves. None is needed for correctness.
 //!
 //! A name that ends in `_PART` is one part in so many of the heap's pages, unless it says of what.
-//! A figure in brackets is what a row of the yardstick loses without the mechanism, on an H100 or
-//! an H200.
+//! A figure in brackets is what a workload, most often a row of the yardstick, loses without the
+//! mechanism, on an H100 or an H200.
 
 // ---- A heap's dimensions ----
 

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
+use warpheap_device::Options;
 use warpheap_device::internal::{Heap, LaneMask, Platform, Update, Word};
 use warpheap_sim::{Schedule, SimHeap, Thread};
 
@@ -98,16 +99,33 @@ fn every_wait_lets_the_warps_other_lanes_run() {
     }
 }
 
-#[test]
-fn a_refusal_lets_the_warps_other_lanes_run() {
-    let heap = SimHeap::new(MIB);
+/// How often a lone call pauses on its way to null.
+fn pauses_of_a_refusal(heap: &SimHeap) -> u64 {
     let report = heap.launch(1, Schedule::calm(0), |thread| {
         let platform = Unyielding {
             thread,
             team: &Cell::new(0),
             running: &Cell::new(0),
         };
-        assert!(Heap::new(platform).allocate(2 * MIB as usize, 16).is_null());
+        assert!(Heap::new(platform).allocate(1 << 40, 16).is_null());
     });
-    assert_ne!(report.counts.pauses, 0);
+    report.counts.pauses
+}
+
+#[test]
+fn a_refusal_lets_the_warps_other_lanes_run() {
+    assert_ne!(pauses_of_a_refusal(&SimHeap::new(MIB)), 0);
+}
+
+/// With one pause a lap, a neighbour that is evicting would hardly run.
+#[test]
+fn emptying_the_quarantine_pauses_after_every_eight_places() {
+    const BLOCKS: u32 = 48;
+    let heap = SimHeap::with_options(MIB, Options::CHECKED);
+    heap.launch(BLOCKS, Schedule::calm(0), |thread| {
+        let block = thread.heap().allocate(16, 16);
+        // SAFETY: it is live, and this thread's.
+        unsafe { thread.heap().free(block) };
+    });
+    assert!(pauses_of_a_refusal(&heap) > u64::from(BLOCKS / 8));
 }

@@ -50,7 +50,8 @@ macro_rules! read {
 }
 
 /// `ptxas` takes such a read for a spin, and yields before it, unless it is in a counted loop of a
-/// function that calls nothing. So this makes one, whose loop has a single turn.
+/// function that calls nothing. So this makes such a function, whose loop has a single turn. Even the
+/// paths that otherwise call nothing then call it.
 #[cfg(feature = "reconverge")]
 macro_rules! read {
     (@type reg32) => { u32 };
